@@ -1,0 +1,53 @@
+"""Packaging. Tool settings are in pyproject.toml."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EXTRAS = {
+    "mpe": ["mpe2>=1.1"],
+    "report": ["matplotlib>=3.8"],
+    "wandb": ["wandb>=0.18"],
+}
+# CUDA is left out of `all`: it is gigabytes, and of no use without an NVIDIA GPU.
+EXTRAS["all"] = sorted({package for extra in EXTRAS.values() for package in extra})
+EXTRAS["gpu"] = ["tensorflow[and-cuda]"]
+EXTRAS["dev"] = [
+    *EXTRAS["all"],
+    "build",
+    "import-linter",
+    "mypy",
+    "pytest",
+    "pytest-xdist",
+    "ruff",
+]
+
+setup(
+    name="tfcf",
+    version="0.1.0",
+    description="Cooperative multi-agent reinforcement learning in TensorFlow 2",
+    long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["tfcf", "tfcf.*"]), "tfcf.configs"],
+    package_dir={"tfcf.configs": "configs"},
+    package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "filelock>=3.12",
+        "gymnasium>=1.1",
+        "keras>=3.10",
+        "numpy>=1.26",
+        "pettingzoo>=1.25",
+        "pillow>=10.1",
+        "psutil>=5.9",
+        "pydantic>=2.7",
+        "rich>=13",
+        "ruamel.yaml>=0.18",
+        "tensorboard",
+        "tensorflow>=2.20",
+        "tensorflow-probability[tf]>=0.25",
+    ],
+    extras_require=EXTRAS,
+    entry_points={"console_scripts": ["tfcf = tfcf.cli:main"]},
+)

@@ -1,0 +1,44 @@
+"""Cooperative multi-agent reinforcement learning in TensorFlow 2.
+
+Names load on first use, so that `--help`, config mistakes and environment workers never wait for
+TensorFlow.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# TensorFlow reads these once, on import. A user's own setting wins.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+if TYPE_CHECKING:
+    from tfcf.analysis.policy import load_policy
+    from tfcf.batch import Batch
+    from tfcf.config import load_config
+    from tfcf.learners.base import Learner
+    from tfcf.learners.loss import Loss
+    from tfcf.training.callback import Callback
+    from tfcf.training.trainer import train
+
+__version__ = "0.1.0"
+__all__ = ["Batch", "Callback", "Learner", "Loss", "load_config", "load_policy", "train"]
+
+_HOMES = {
+    "Batch": "batch",
+    "Callback": "training.callback",
+    "Learner": "learners.base",
+    "Loss": "learners.loss",
+    "load_config": "config",
+    "load_policy": "analysis.policy",
+    "train": "training.trainer",
+}
+_SUBMODULES = ("callbacks", "envs", "learners", "ops", "replay", "testing")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"tfcf.{_HOMES[name]}"), name)
+    if name in _SUBMODULES:
+        return importlib.import_module(f"tfcf.{name}")
+    raise AttributeError(f"module 'tfcf' has no attribute {name!r}")

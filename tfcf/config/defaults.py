@@ -1,0 +1,27 @@
+"""Defaults that follow the environment and the learner.
+
+None follows `train.total_steps`, so a run that is extended equals one that was long from the start.
+"""
+
+from typing import Any
+
+from tfcf.config.learners import DdpgSettings, LearnerSettings, QSettings
+
+
+def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -> dict[str, Any]:
+    """Dotted keys that lie between the schema's defaults and the user's own values."""
+    off_policy = issubclass(settings, QSettings | DdpgSettings)
+    if env_name in ("smac", "spread"):
+        defaults: dict[str, Any] = {"learner.epsilon_steps": 200_000}
+        if off_policy:
+            defaults |= {"env.num_envs": 16}
+        if env_name == "smac" and backend != "builtin":
+            defaults |= {"env.num_envs": 8, "eval.episodes": 32}
+        return defaults
+    # An unknown task may be slow to step, so learn from small batches, and at any input scale.
+    return {
+        "env.num_envs": 8,
+        "train.rollout_length": 16,
+        "train.log_every": 2000,
+        "network.normalize_inputs": True,
+    }

@@ -1,0 +1,134 @@
+"""Every config key but the learners' own. `defaults.py` adapts the defaults to the job."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SerializeAsAny
+
+from tfcf.config.learners import LearnerSettings
+from tfcf.config.section import Count, Positive, Section, Share, Steps, Weight
+
+
+class EnvConfig(Section):
+    name: str = "smac"
+    """`smac`, `spread`, `matrix`, `pettingzoo`, `gymnasium`, or a tensor task's `module:Class`."""
+    map: str = "3m"
+    """`smac`: a map's name, or the path of a map file."""
+    backend: Literal["builtin", "starcraft2", "smacv2", "smaclite"] = "builtin"
+    """`smac`: what simulates the battle."""
+    python: str | None = None
+    """`smac`: the interpreter that has the outside backend, if not this one."""
+    id: str | None = None
+    """`pettingzoo`: a module with `parallel_env`, or `module:callable`. `gymnasium`: an id."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of the environment."""
+    num_envs: Count = 64
+    """Environments played at once, over all replicas."""
+    workers: Steps = 0
+    """Processes that step Python environments; 0 steps them in this one."""
+    timeout: Positive = 60.0
+    """Seconds that a worker or a game may take over one step before it counts as hung."""
+    team_reward: Literal["mean", "sum"] = "mean"
+    """How the agents' rewards in a step make the team's."""
+
+    @property
+    def is_tensor_task(self) -> bool:
+        if self.name == "smac":
+            return self.backend == "builtin"
+        return self.name not in ("pettingzoo", "gymnasium")
+
+
+class NetworkConfig(Section):
+    recurrent: Literal["none", "gru", "lstm"] = "gru"
+    """The agents' memory. `none` puts a dense layer in its place."""
+    hidden: Count = 64
+    """Width of the agents' layers."""
+    critic_hidden: Count = 128
+    """Width of the layers of a critic that sees more than the agent does."""
+    agent_id: bool = True
+    """Tell agents that share a network which one they are."""
+    last_action: bool = True
+    """Show each agent its previous action."""
+    normalize_inputs: bool = False
+    """Standardise observations and states by their running mean and spread."""
+    encoder: str | None = None
+    """`module:Class` of a Keras layer that replaces the observation encoder."""
+    actor: str | None = None
+    """`module:Class` of a Keras layer that replaces the head after the agents' memory."""
+    critic: str | None = None
+    """`module:Class` of a Keras layer that replaces the critic's layers."""
+    precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
+    """Precision of the networks' sums. Weights, targets and losses are always float32."""
+
+
+class ReplayConfig(Section):
+    capacity: Count = 100_000
+    """Off-policy learners: the team steps that the buffer holds."""
+    batch_size: Count = 32
+    """Rows in an update, over all replicas. A row is `train.rollout_length` steps long."""
+    updates_per_rollout: Count = 1
+    """Updates after each rollout."""
+    warmup_steps: Steps = 1000
+    """Team steps collected before the first update."""
+    burn_in: Steps = 0
+    """Earlier steps replayed before each row, only to refresh its stored memory."""
+    priority: Weight = 0.0
+    """Exponent of prioritised replay; 0 samples uniformly."""
+    priority_correction: Share = 0.6
+    """Exponent of the importance weights that undo prioritised sampling."""
+
+
+class TrainConfig(Section):
+    total_steps: Count = 2_000_000
+    """Real team steps. The run ends with the first rollout that reaches it."""
+    rollout_length: Count = 32
+    """Steps of each environment in a rollout."""
+    checkpoint_every: Count = 200_000
+    """Team steps between checkpoints."""
+    keep_checkpoints: Count = 2
+    """How many of the newest checkpoints stay on disk."""
+    log_every: Count = 10_000
+    """Team steps between lines of `metrics.jsonl`."""
+    compile: Literal["xla", "graph", "eager"] = "xla"
+    """`eager` runs op by op, for debuggers and `print`; `graph` is for ops that XLA lacks."""
+    init_from: str | None = None
+    """A run folder whose newest weights start this run."""
+
+
+class EvalConfig(Section):
+    episodes: Count = 256
+    """Episodes in an evaluation."""
+    every: Steps = 200_000
+    """Team steps between evaluations; 0 evaluates only at the end."""
+    greedy: bool = True
+    """Take each agent's best action, rather than sample as in training."""
+
+
+class DistributeConfig(Section):
+    replicas: Literal["auto"] | Annotated[int, Field(ge=1, le=1024)] = "auto"
+    """Devices on each machine. `auto`: every GPU, else one CPU. Without GPUs: logical CPUs."""
+
+
+class Plugin(Section):
+    """A class by name, with its constructor's arguments as the other keys. A bare name will do."""
+
+    model_config = Section.model_config | {"extra": "allow"}
+
+    name: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Config(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """All of a run's randomness follows from it."""
+    env: EnvConfig = EnvConfig()
+    learner: SerializeAsAny[LearnerSettings] = LearnerSettings()
+    network: NetworkConfig = NetworkConfig()
+    replay: ReplayConfig = ReplayConfig()
+    train: TrainConfig = TrainConfig()
+    eval: EvalConfig = EvalConfig()
+    distribute: DistributeConfig = DistributeConfig()
+    callbacks: list[Plugin] = Field(default_factory=list)
+    """Each a `module:Class`, or a mapping of `name` and the class's arguments."""

@@ -1,0 +1,68 @@
+"""The interface of environments that are stepped in Python. Imports no TensorFlow."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tfcf.spec import EnvSpec
+
+
+class HostStep(NamedTuple):
+    """The outcome of a step in B environments, and what is seen after it.
+
+    The step after an episode's end resets that environment: its actions are ignored, `valid` is
+    false, rewards are 0 and the arrays show the new episode. The caller owns the arrays.
+
+    Attributes:
+        observations: float32 [B, N, O], zero for absent agents.
+        state: float32 [B, S].
+        legal: bool [B, N, A]. Each choice has at least one legal entry, for absent agents too.
+        present: bool [B, N]. At a time limit, those who would have gone on stay present, with
+            their final observations, so that values bootstrap from them.
+        first: bool [B, N], where memory starts afresh: a new episode, or a newcomer.
+        agent_rewards: float32 [B, N].
+        rewards: float32 [B], the mean or sum over the agents that took part in the step.
+        terminated, truncated, won: bool [B].
+        valid: bool [B], a real step.
+        dropped: bool [B]. A restart of the game cut the episode short: `valid` is false, the
+            arrays show a new episode, and the cut one counts in no score.
+    """
+
+    observations: np.ndarray
+    state: np.ndarray
+    legal: np.ndarray
+    present: np.ndarray
+    first: np.ndarray
+    agent_rewards: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    won: np.ndarray
+    valid: np.ndarray
+    dropped: np.ndarray
+
+
+class HostEnvs(Protocol):
+    """B Python environments, in this process or in workers.
+
+    A failure in an environment (an exception, a death, a hang, a NaN) raises `RunError`.
+
+    Attributes:
+        codec: JSON from which `TeamCodec.from_json` rebuilds the encoding of the spaces.
+    """
+
+    spec: EnvSpec
+    num_envs: int
+    codec: dict[str, Any]
+
+    def reset(self, seeds: list[int]) -> HostStep:
+        """Starts every environment afresh. Its later episodes follow from its seed too."""
+
+    def step(self, actions: np.ndarray) -> HostStep:
+        """Takes actions [B, N, ...], in the form that `tfcf.spec` describes."""
+
+    def render(self) -> np.ndarray:
+        """The first environment, as uint8 [height, width, 3]."""
+
+    def close(self) -> None:
+        """Ends the environments and every process started for them. Safe to repeat."""

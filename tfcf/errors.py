@@ -1,0 +1,9 @@
+"""The two kinds of failure that the command line reports without a traceback."""
+
+
+class UsageError(ValueError):
+    """A user's mistake: a config, a flag, a folder or an environment that cannot work. Exit 2."""
+
+
+class RunError(RuntimeError):
+    """A run that began and cannot go on: a NaN, a lost worker, a full disk. Exit 1."""
