@@ -1,0 +1,183 @@
+"""Builds a `Config` from the schema's defaults, the job's defaults, a file and overrides.
+
+Each section's `model_fields_set` holds only what the user gave, so when a config is changed, the
+defaults can follow the new learner or environment.
+"""
+
+import functools
+import inspect
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from absl import logging
+from pydantic import create_model
+
+from tfcf.config import rules
+from tfcf.config.defaults import job_defaults
+from tfcf.config.layers import SECTIONS, add_layer
+from tfcf.config.learners import BUILT_IN, LearnerSettings
+from tfcf.config.reading import Document, KeyPath, read_yaml
+from tfcf.config.schema import Config
+from tfcf.config.sources import find_config
+from tfcf.config.validation import refusal, validate
+from tfcf.errors import UsageError
+from tfcf.imports import import_object, path_of
+
+
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    settings: type[LearnerSettings] | None = None,
+) -> Config:
+    """Reads and checks a config. A mistake raises `UsageError`, which is a `ValueError`.
+
+    Args:
+        source: A file's path, a shipped config's name, a mapping, or None for the defaults.
+        overrides: Values by dotted key, such as `{"train.total_steps": 100_000}`.
+        settings: The learner's `Settings` class, to use without importing `learner.name`.
+    """
+    if source is None or isinstance(source, Mapping):
+        return _build(source or {}, "config", overrides or {}, settings)
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"A config is a path, a name or a mapping, not a {type(source).__name__}.")
+    path = find_config(source)
+    return _build(read_yaml(path), str(path), overrides or {}, settings)
+
+
+def override(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """`config` with other values, by dotted key."""
+    changes = Document()
+    add_layer(changes, overrides, "overrides")
+    name = _name(changes, "learner", default=config.learner.name)
+    # The class may have been given by hand, with a name that cannot be imported.
+    is_own = name == config.learner.name and name not in BUILT_IN
+    return _build(_given(config), "config", overrides, type(config.learner) if is_own else None)
+
+
+def with_learner(config: Config, learner_class: Any) -> Config:
+    """`config` for a learner that is given as a class."""
+    name = path_of(learner_class) if isinstance(learner_class, type) else repr(learner_class)
+    settings = _settings_of(learner_class, name)
+    return _build(_given(config), "config", {"learner.name": name}, settings)
+
+
+def with_env_factory(config: Config, name: str) -> Config:
+    """`config` for a PettingZoo environment that is given as a function, called `name`."""
+    return override(config, {"env.name": "pettingzoo", "env.id": name})
+
+
+def _given(config: Config) -> dict[str, Any]:
+    return config.model_dump(exclude_unset=True)
+
+
+def _build(
+    base: Mapping[str, Any],
+    source: str,
+    overrides: Mapping[str, Any],
+    settings: type[LearnerSettings] | None,
+) -> Config:
+    document = Document()
+    add_layer(document, base, source)
+    old_learner, old_env = _name(document, "learner"), _env_choice(document)
+    overridden = add_layer(document, overrides, "overrides")
+    if problems := list(rules.find_unsavable(document)):
+        raise refusal(problems, document, source)
+
+    # A user's learner imports TensorFlow, so all else is checked first.
+    rest = Document(document)
+    rest.places = document.places
+    if isinstance(learner := document.get("learner"), dict):
+        rest["learner"] = {key: value for key, value in learner.items() if key == "name"}
+    env = validate(Config, rest, source).env
+    for section in SECTIONS:
+        document.setdefault(section, {})
+    name = document["learner"]["name"] = _name(document, "learner")
+    if "name" in document["env"]:
+        document["env"]["name"] = _name(document, "env")
+    env = env.model_copy(update={"name": _name(document, "env")})
+    settings = settings or _find_settings(name, document, source)
+
+    if name != old_learner:
+        lacking = [key for key in document["learner"] if key not in settings.model_fields]
+        _drop(document, "learner", lacking, overridden, name)
+    if _env_choice(document) != old_env:
+        _drop(document, "env", list(rules.idle_env_keys(env)), overridden, env.name)
+    defaulted = _add_defaults(document, job_defaults(env.name, env.backend, settings), settings)
+
+    checked = validate(_config_with(settings), document, source)
+    for section, key in defaulted:
+        getattr(checked, section).model_fields_set.discard(key)
+    config = Config(**dict(checked))
+    if problems := list(rules.find_problems(config)):
+        raise refusal(problems, document, source)
+    return config
+
+
+def _name(document: Document, section: str, default: str | None = None) -> Any:
+    """A section's name, in lower case if it is a built-in one."""
+    values = document.get(section)
+    default = default or Config.model_fields[section].default.name
+    name = values.get("name", default) if isinstance(values, dict) else default
+    built_in = BUILT_IN if section == "learner" else rules.ENV_NAMES
+    return name.strip().lower() if str(name).strip().lower() in built_in else name
+
+
+def _env_choice(document: Document) -> tuple[Any, Any]:
+    env = document.get("env")
+    return _name(document, "env"), env.get("backend") if isinstance(env, dict) else None
+
+
+def _find_settings(name: str, document: Document, source: str) -> type[LearnerSettings]:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    if ":" not in name:
+        problem = (("learner", "name"), rules.unknown_name(name, list(BUILT_IN)))
+        raise refusal([problem], document, source)
+    place = document.places.get(("learner", "name"), source)
+    return _settings_of(import_object(name, f"{place}: learner.name"), name)
+
+
+def _settings_of(learner_class: Any, name: str) -> type[LearnerSettings]:
+    if not isinstance(learner_class, type) or not hasattr(learner_class, "Settings"):
+        raise UsageError(f"{name} is not a learner: expected a subclass of tfcf.Learner.")
+    settings = learner_class.Settings
+    if not (isinstance(settings, type) and issubclass(settings, LearnerSettings)):
+        raise UsageError(
+            f"{name}: Settings must extend its parent's, as in `class Settings(Learner.Settings)`."
+        )
+    return settings
+
+
+@functools.cache
+def _config_with(settings: type[LearnerSettings]) -> type[Config]:
+    return create_model("Config", __base__=Config, learner=(settings, ...))
+
+
+def _drop(
+    document: Document, section: str, keys: list[str], overridden: set[KeyPath], chosen: str
+) -> None:
+    """Drops keys that were meant for the learner or environment that an override replaced."""
+    dropped = [key for key in keys if (section, key) not in overridden]
+    for key in dropped:
+        del document[section][key]
+    if dropped:
+        names = ", ".join(f"{section}.{key}" for key in dropped)
+        logging.warning("Ignoring %s, which %s does not use.", names, chosen)
+
+
+def _add_defaults(
+    document: Document, defaults: dict[str, Any], settings: type[LearnerSettings]
+) -> list[tuple[str, str]]:
+    users_classes = [cls for cls in settings.__mro__ if not cls.__module__.startswith("tfcf.")]
+    redeclared = {key for cls in users_classes for key in inspect.get_annotations(cls)}
+    added = []
+    for dotted_key, value in defaults.items():
+        section, key = dotted_key.split(".")
+        if section == "learner" and (key not in settings.model_fields or key in redeclared):
+            continue
+        if key not in document[section]:
+            document[section][key] = value
+            added.append((section, key))
+    return added

@@ -1,0 +1,66 @@
+"""Checks that span several keys and need no TensorFlow."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfcf.config.reading import KeyPath
+from tfcf.config.schema import Config, EnvConfig
+from tfcf.config.validation import Problem, did_you_mean
+
+ENV_NAMES = ("smac", "spread", "matrix", "pettingzoo", "gymnasium")
+
+
+def unknown_name(name: str, built_in: list[str]) -> str:
+    return (
+        f"{name[:80]!r} is unknown.{did_you_mean(name, built_in)} "
+        f"Give one of {', '.join(built_in)}, or module:Class."
+    )
+
+
+def idle_env_keys(env: EnvConfig) -> dict[str, str]:
+    """The keys that are set but would have no effect, each with what it is for."""
+    smac, stepped_in_python = env.name == "smac", not env.is_tensor_task
+    uses = {
+        "map": (smac, "env.name smac"),
+        "backend": (smac, "env.name smac"),
+        "python": (smac and stepped_in_python, "smac with an env.backend other than builtin"),
+        "id": (env.name in ("pettingzoo", "gymnasium"), "env.name pettingzoo or gymnasium"),
+        "workers": (stepped_in_python, "environments that are stepped in Python"),
+        "timeout": (stepped_in_python, "environments that are stepped in Python"),
+    }
+    return {
+        key: purpose
+        for key, (applies, purpose) in uses.items()
+        if not applies and getattr(env, key) != EnvConfig.model_fields[key].default
+    }
+
+
+def find_problems(config: Config) -> Iterator[Problem]:
+    env, replicas = config.env, config.distribute.replicas
+    if env.name not in ENV_NAMES and ":" not in env.name:
+        yield ("env", "name"), unknown_name(env.name, list(ENV_NAMES))
+        return
+    if env.name in ("pettingzoo", "gymnasium") and not env.id:
+        what = "a module with parallel_env, or module:callable"
+        what = what if env.name == "pettingzoo" else "a registered id, such as CartPole-v1"
+        yield ("env", "name"), f"{env.name} needs env.id: {what}."
+    chosen = f"smac with env.backend {env.backend}" if env.name == "smac" else env.name
+    for key, purpose in idle_env_keys(env).items():
+        yield ("env", key), f"has no effect on {chosen}. It is only for {purpose}."
+    if replicas != "auto" and env.num_envs % replicas:
+        message = f"{replicas} replicas cannot share env.num_envs = {env.num_envs} equally."
+        yield ("distribute", "replicas"), f"{message} Make env.num_envs a multiple of {replicas}."
+    if env.workers > env.num_envs:
+        message = f"{env.workers} workers are more than env.num_envs = {env.num_envs}."
+        yield ("env", "workers"), f"{message} Each needs an environment."
+
+
+def find_unsavable(value: Any, path: KeyPath = ()) -> Iterator[Problem]:
+    """Python objects, which a run's config.yaml could not hold."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from find_unsavable(key, path)
+            yield from find_unsavable(item, (*path, key))
+    elif value is not None and type(value) not in (str, int, float, bool):
+        message = "a config holds only text, numbers, lists and mappings, so that it can be saved"
+        yield path, f"{message}, but this is a {type(value).__name__}."
