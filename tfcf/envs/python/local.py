@@ -1,0 +1,38 @@
+"""Environments stepped in this process."""
+
+import numpy as np
+
+from tfcf.envs.host import HostStep
+from tfcf.envs.python.arrays import check_seeds, copy_of, lay_out, store_actions
+from tfcf.envs.python.group import EnvGroup
+from tfcf.envs.python.recipe import Recipe
+
+
+class LocalEnvs:
+    """`HostEnvs` without workers."""
+
+    def __init__(self, recipe: Recipe, num_envs: int) -> None:
+        self._group = EnvGroup(recipe, range(num_envs))
+        try:
+            description = self._group.describe()
+        except BaseException:
+            self.close()
+            raise
+        self.spec, self.codec, self.num_envs = description.spec, description.codec, num_envs
+        self._out, self._actions = lay_out(self.spec, num_envs)
+        self._group.attach(description, self._out, self._actions)
+
+    def reset(self, seeds: list[int]) -> HostStep:
+        self._group.reset(check_seeds(seeds, self.num_envs))
+        return copy_of(self._out)
+
+    def step(self, actions: np.ndarray) -> HostStep:
+        store_actions(actions, self._actions)
+        self._group.step()
+        return copy_of(self._out)
+
+    def render(self) -> np.ndarray:
+        return self._group.render()
+
+    def close(self) -> None:
+        self._group.close()

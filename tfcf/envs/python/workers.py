@@ -1,0 +1,132 @@
+"""Environments stepped in worker processes, which write into shared memory."""
+
+import itertools
+import json
+import mmap
+import os
+import sys
+import tempfile
+import time
+from typing import IO, Any
+
+import cloudpickle
+import numpy as np
+
+from tfcf.envs.host import HostStep
+from tfcf.envs.python.arrays import buffer_size, check_seeds, copy_of, lay_out, store_actions
+from tfcf.envs.python.child import Child, ChildDied, ready, stop
+from tfcf.envs.python.recipe import Recipe
+from tfcf.errors import RunError, UsageError
+
+# Allowed on top of env.timeout while a worker imports its packages and makes its environments.
+START_SECONDS = 120.0
+CLOSE_SECONDS = 5.0
+
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "descriptors = [int(text) for text in sys.argv[2:]]; del sys.argv[1:]; "
+    "from tfcf.envs.python.worker import serve; serve(*descriptors)"
+)
+
+
+class WorkerEnvs:
+    """`HostEnvs` over `workers` processes, each with a run of consecutive environments."""
+
+    def __init__(self, recipe: Recipe, num_envs: int, workers: int, timeout: float) -> None:
+        self.num_envs, self._timeout = num_envs, timeout
+        self._shares: dict[Child, range] = {}
+        self._waiting: list[Child] = []
+        try:
+            with _nameless_file() as memory:
+                self._start(_pickled(recipe), min(workers, num_envs), memory.fileno())
+        except BaseException:
+            self._stop(grace=1)
+            raise
+
+    def reset(self, seeds: list[int]) -> HostStep:
+        self._ask("reset", check_seeds(seeds, self.num_envs))
+        return copy_of(self._out)
+
+    def step(self, actions: np.ndarray) -> HostStep:
+        store_actions(actions, self._actions)
+        self._ask("step")
+        return copy_of(self._out)
+
+    def render(self) -> np.ndarray:
+        return self._ask("render", first_only=True)
+
+    def close(self) -> None:
+        self._stop(CLOSE_SECONDS)
+
+    def _start(self, recipe: bytes, workers: int, memory: int) -> None:
+        command = [sys.executable, "-c", _BOOT, json.dumps(list(map(str, sys.path)))]
+        edges = [self.num_envs * i // workers for i in range(workers + 1)]
+        for start, end in itertools.pairwise(edges):
+            self._shares[Child(command, share=[memory])] = range(start, end)
+        for worker, share in self._shares.items():
+            worker.send("make", recipe, share)
+        self._waiting = list(self._shares)
+        self._collect(self._timeout + START_SECONDS)
+        description = self._ask("describe", first_only=True)
+        self.spec, self.codec = description.spec, description.codec
+        os.ftruncate(memory, buffer_size(self.spec, self.num_envs))
+        self._out, self._actions = lay_out(self.spec, self.num_envs, mmap.mmap(memory, 0))
+        self._ask("attach", description, self.num_envs)
+
+    def _ask(self, *message: Any, first_only: bool = False) -> Any:
+        if not self._shares:
+            raise RunError("The environment workers have been stopped.")
+        self._collect(self._timeout)  # Answers to a call that KeyboardInterrupt cut short.
+        for worker in list(self._shares)[: 1 if first_only else None]:
+            worker.send(*message)
+            self._waiting.append(worker)
+        return self._collect(self._timeout)
+
+    def _collect(self, timeout: float) -> Any:
+        deadline, result = time.monotonic() + timeout, None
+        try:
+            while self._waiting:
+                answered = ready(self._waiting, deadline)
+                if not answered:
+                    hung = self._waiting[0]
+                    raise RunError(
+                        f"{self._name(hung)} hung: it timed out after {timeout:g} s "
+                        f"(env.timeout){hung.where()}"
+                    )
+                for worker in answered:
+                    self._waiting.remove(worker)
+                    try:
+                        error, result = worker.receive()
+                    except ChildDied as death:
+                        raise RunError(f"{self._name(worker)} died: it {death}") from None
+                    if error:
+                        raise error
+        except RunError:
+            self._stop(grace=1)
+            raise
+        return result
+
+    def _name(self, worker: Child) -> str:
+        share = self._shares[worker]
+        return f"The worker of environments {share[0]} to {share[-1]}"
+
+    def _stop(self, grace: float) -> None:
+        workers, self._shares, self._waiting = list(self._shares), {}, []
+        stop(workers, grace)
+
+
+def _nameless_file() -> IO[bytes]:
+    """Memory with no name, which the system frees with its last user, however that ends."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("tfcf-envs"), "r+b")
+    return tempfile.TemporaryFile()
+
+
+def _pickled(recipe: Recipe) -> bytes:
+    try:
+        return cloudpickle.dumps(recipe)
+    except Exception as error:
+        raise UsageError(
+            f"The environment factory or env.kwargs cannot be sent to a worker: {error}. Let the "
+            "factory create such objects itself, or set env.workers to 0."
+        ) from error
