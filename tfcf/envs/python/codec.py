@@ -101,6 +101,8 @@ class TeamCodec:
         features = np.zeros((count, self.spec.observation_size), np.float32)
         legal, present = np.tile(self.idle, (count, 1)), np.zeros(count, bool)
         for agent, observation in observations.items():
+            if agent == "common" and agent not in self._index:  # PettingZoo allows this extra key.
+                continue
             i = self._index_of(agent)
             try:
                 self.write(i, observation, (infos or {}).get(agent), features[i], legal[i])

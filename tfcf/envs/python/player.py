@@ -54,10 +54,10 @@ class Player:
         out, row, infos = self._out, self._row, infos or {}
         out.valid[row] = True
         self._write_rewards(rewards, acted)
-        shown = self._acting = self._indexed(
-            a for a in self._env.agents if not (terminations.get(a) or truncations.get(a))
-        )
-        if not shown:
+        listed = self._indexed(self._env.agents)
+        done = [agent for agent in listed if terminations.get(agent) or truncations.get(agent)]
+        if len(done) == len(listed):
+            self._acting = {}
             cut = {
                 agent: i
                 for agent, i in acted.items()
@@ -68,8 +68,16 @@ class Player:
             # An agent with no final observation keeps its last one, to bootstrap from.
             shown = {agent: i for agent, i in cut.items() if agent in observations}
             self._show_presence(acted, cut)
-        elif shown.keys() != acted.keys():
-            self._show_presence(acted, shown)
+        else:
+            # An agent that is done but still listed is expected to act: it starts a new life.
+            for agent in done:
+                if agent in observations:
+                    out.first[row, listed[agent]] = True
+                else:
+                    del listed[agent]
+            shown = self._acting = listed
+            if listed.keys() != acted.keys():
+                self._show_presence(acted, listed)
         self._write_observations(shown, observations, infos)
         self._write_state()
 
