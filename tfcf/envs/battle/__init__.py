@@ -1,0 +1,1 @@
+"""The built-in SMAC backend. `maps`, `options` and `layout` import no TensorFlow."""

@@ -1,0 +1,65 @@
+"""What the terrain allows."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf.envs.battle.roster import Roster
+
+
+class Ground:
+    """Walkable cells. An open rectangle needs only comparisons; other shapes, a table."""
+
+    def __init__(self, walkable: np.ndarray, roster: Roster) -> None:
+        self._walkable, self._roster = walkable, roster
+        self.height, self.width = walkable.shape
+        ys, xs = np.nonzero(walkable)
+        self._box = [(float(cells.min()), float(cells.max() + 1)) for cells in (xs, ys)]
+        self._is_open = bool(walkable[ys.min() : ys.max() + 1, xs.min() : xs.max() + 1].all())
+        self._runs = [_runs(walkable), tuple(ends.T for ends in _runs(walkable.T))]
+
+    def contains(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return (x >= 0) & (x < self.width) & (y >= 0) & (y < self.height)
+
+    def is_walkable(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        if self._is_open:
+            (west, east), (south, north) = self._box
+            return (x >= west) & (x < east) & (y >= south) & (y < north)
+        return self.contains(x, y) & self._look_up(self._walkable, x, y)
+
+    def slide(
+        self, x: tf.Tensor, y: tf.Tensor, dx: tf.Tensor, dy: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Moves units [U, B] one axis after the other, so that they slide along walls."""
+        x = self._advance(x, dx, *self._walls(0, x, y))
+        return x, self._advance(y, dy, *self._walls(1, x, y))
+
+    def _walls(self, axis: int, x: tf.Tensor, y: tf.Tensor) -> list[tf.Tensor]:
+        """Where the nearest walls are, behind and ahead of each unit on one axis."""
+        walls = [
+            np.float32(side) if self._is_open else self._look_up(ends, x, y)
+            for side, ends in zip(self._box[axis], self._runs[axis], strict=True)
+        ]
+        if self._roster.flies.any():
+            edges = 0.0, float((self.width, self.height)[axis])
+            return [tf.where(self._roster.flies, *pair) for pair in zip(edges, walls, strict=True)]
+        return walls
+
+    def _advance(self, at: tf.Tensor, by: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+        # A body that rounded a corner may already brush a wall: stop it, but never push it.
+        low = tf.minimum(low + self._roster.radius, at)
+        high = tf.maximum(high - self._roster.radius, at)
+        return tf.minimum(tf.maximum(at + by, low), high)
+
+    def _look_up(self, table: np.ndarray, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        column = tf.cast(tf.clip_by_value(x, 0, self.width - 1), tf.int32)
+        row = tf.cast(tf.clip_by_value(y, 0, self.height - 1), tf.int32)
+        return tf.gather(table.ravel(), row * self.width + column)
+
+
+def _runs(walkable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell, where the unbroken stretch of walkable cells in its row starts and ends."""
+    width = walkable.shape[1]
+    columns = np.arange(width, dtype=np.float32)
+    starts = np.maximum.accumulate(np.where(walkable, 0, columns + 1), axis=1)
+    ends = np.minimum.accumulate(np.where(walkable, width, columns)[:, ::-1], axis=1)[:, ::-1]
+    return starts, ends

@@ -1,0 +1,101 @@
+"""Where each feature lies in SMAC's observation and state vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfcf.envs.battle.maps import BattleMap, Unit
+from tfcf.envs.battle.options import BattleOptions
+
+NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
+MOVES = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
+SURROUNDINGS = ((0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (-1, -1), (1, -1), (-1, 1), (0, 0))
+"""Offsets, in move amounts, of the 9 height samples. The pathing grid takes the first 8."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """A stretch of a vector: `rows` rows, each with the same `features`."""
+
+    start: int
+    rows: int
+    features: tuple[str, ...]
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.rows * len(self.features)
+
+    def indices(self) -> np.ndarray:
+        """int [rows, features]: the place of each value in the vector."""
+        return np.arange(self.start, self.stop).reshape(self.rows, len(self.features))
+
+    def column(self, feature: str) -> np.ndarray:
+        """int [rows]: the place of one feature of each row."""
+        return self.indices()[:, self.features.index(feature)]
+
+
+class Layout:
+    """The vectors of one map under one set of flags. A block that is switched off is empty.
+
+    Attributes:
+        observation: The blocks `move`, `enemies`, `allies` (self skipped), `own` and `time`.
+        state: The blocks `allies`, `enemies`, `last_actions` and `time`. With
+            `obs_instead_of_state` it has none: the state is then all observations joined.
+        ally_types, enemy_types: Each unit's type name, by index.
+        healers: The allies whose target actions name allies.
+    """
+
+    def __init__(self, battle_map: BattleMap, options: BattleOptions) -> None:
+        allies, enemies = battle_map.allies, battle_map.enemies
+        self.ally_types = tuple(unit.name for unit in allies)
+        self.enemy_types = tuple(unit.name for unit in enemies)
+        self.healers = tuple(i for i, unit in enumerate(allies) if unit.type.heals)
+        last_patient = max(i for i in range(len(allies)) if i not in self.healers)
+        self.num_actions = FIRST_TARGET + max(len(enemies), last_patient + 1 if self.healers else 0)
+
+        ally_type = [f"type_{name}" for name in battle_map.ally_type_order]
+        enemy_type = [f"type_{name}" for name in battle_map.enemy_type_order]
+        last_action = _numbered("action", self.num_actions)
+        place = ["distance", "dx", "dy"]
+
+        move = list(MOVES)
+        move += _numbered("pathing", 8) * options.obs_pathing_grid
+        move += _numbered("height", 9) * options.obs_terrain_height
+        ally_life, enemy_life = ["health", *_shield(allies)], ["health", *_shield(enemies)]
+        enemy = ["attackable", *place, *enemy_life * options.obs_all_health, *enemy_type]
+        ally = ["visible", *place, *ally_life * options.obs_all_health, *ally_type]
+        own = ally_life * (options.obs_own_health or options.obs_all_health) + ally_type
+        self.observation = _join(
+            move=(1, move),
+            enemies=(len(enemies), enemy),
+            allies=(len(allies) - 1, ally + last_action * options.obs_last_action),
+            own=(1, own),
+            time=(1, ["time"] * options.obs_timestep_number),
+        )
+        self.observation_size = self.observation["time"].stop
+
+        self.state = _join(
+            allies=(len(allies), ["health", "cooldown", "x", "y", *_shield(allies), *ally_type]),
+            enemies=(len(enemies), ["health", "x", "y", *_shield(enemies), *enemy_type]),
+            last_actions=(len(allies), last_action * options.state_last_action),
+            time=(1, ["time"] * options.state_timestep_number),
+        )
+        self.state_size = self.state["time"].stop
+        if options.obs_instead_of_state:
+            self.state, self.state_size = {}, len(allies) * self.observation_size
+
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}_{number}" for number in range(count)]
+
+
+def _shield(army: tuple[Unit, ...]) -> list[str]:
+    return ["shield"] if any(unit.type.shield for unit in army) else []
+
+
+def _join(**parts: tuple[int, list[str]]) -> dict[str, Block]:
+    blocks, start = {}, 0
+    for name, (rows, features) in parts.items():
+        blocks[name] = Block(start, rows, tuple(features))
+        start = blocks[name].stop
+    return blocks

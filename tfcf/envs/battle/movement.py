@@ -1,0 +1,37 @@
+"""Moves bodies that collide. Shapes are those of `roster`."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf.envs.battle.roster import Roster, Units
+
+_TINY = 1e-12
+
+
+def towards(
+    dx: tf.Tensor, dy: tf.Tensor, speed: tf.Tensor | np.ndarray
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The stride of length `speed` along (dx, dy), or none if that is zero."""
+    scale = speed * tf.math.rsqrt(dx * dx + dy * dy + _TINY)
+    return dx * scale, dy * scale
+
+
+def avoid_bodies(
+    roster: Roster, units: Units, dx: tf.Tensor, dy: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Bends the strides [U, B] so that they push out of the bodies that they would run into.
+
+    Two movers share the overlap. A unit that stands is never pushed, so the mover takes it all.
+    """
+    moves = tf.not_equal(dx, 0) | tf.not_equal(dy, 0)
+    yields = tf.where(units["health"] > 0, tf.where(moves, 0.5, 1.0), 0.0)
+    x, y = units["x"] + dx, units["y"] + dy
+    apart_x, apart_y = x[:, None] - x, y[:, None] - y
+    contact = (roster.radius[:, None] + roster.radius) * roster.collides
+    closeness = tf.math.rsqrt(apart_x * apart_x + apart_y * apart_y + _TINY)
+    push = tf.maximum(contact * closeness - 1, 0) * yields
+    dx += tf.reduce_sum(push * apart_x, 1)
+    dy += tf.reduce_sum(push * apart_y, 1)
+    limit = tf.minimum(roster.speed * tf.math.rsqrt(dx * dx + dy * dy + _TINY), 1)
+    scale = tf.where(moves, limit, 0.0)
+    return dx * scale, dy * scale

@@ -1,0 +1,31 @@
+"""The `env.kwargs` of a built-in battle. Names and defaults are those of SMAC's `StarCraft2Env`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tfcf.config.section import Positive, Section
+
+
+class BattleOptions(Section):
+    step_mul: Annotated[int, Field(ge=1, le=1000)] = 8
+    move_amount: Annotated[float, Field(gt=0, le=1000)] = 2
+
+    obs_all_health: bool = True
+    obs_own_health: bool = True
+    obs_last_action: bool = False
+    obs_pathing_grid: bool = False
+    obs_terrain_height: bool = False
+    obs_timestep_number: bool = False
+    obs_instead_of_state: bool = False
+    state_last_action: bool = True
+    state_timestep_number: bool = False
+
+    reward_sparse: bool = False
+    reward_only_positive: bool = True
+    reward_death_value: float = 10
+    reward_win: float = 200
+    reward_defeat: float = 0
+    reward_negative_scale: float = 0.5
+    reward_scale: bool = True
+    reward_scale_rate: Positive = 20
