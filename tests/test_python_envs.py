@@ -231,20 +231,23 @@ def test_tuple_spaces_are_a_team_if_rewards_come_as_a_list():
     assert play(make(lambda: Pairs(5.0)), 1).agent_rewards[1].tolist() == [[5]]
 
 
-def test_mpe2_state_is_skipped_only_where_it_equals_the_observations(monkeypatch):
-    spread = pytest.importorskip("mpe2.simple_spread_v4")
-
-    class Wrapped(BaseParallelWrapper):
-        calls = 0
-
-        def state(self):
-            Wrapped.calls += 1
-            return super().state()
-
-    plain = make("mpe2.simple_spread_v4")
-    computed = play(make(lambda: Wrapped(spread.parallel_env())), 30)
-    assert Wrapped.calls > 30
+@pytest.mark.parametrize(
+    ("task", "kwargs"),
+    [
+        ("simple_spread_v4", {}),
+        ("simple_spread_v4", {"continuous_actions": True}),
+        ("simple_speaker_listener_v4", {}),
+    ],
+)
+def test_the_short_way_through_mpe2_changes_nothing(task, kwargs, monkeypatch):
+    module = pytest.importorskip(f"mpe2.{task}")
+    kwargs = {"max_cycles": 5, **kwargs}
+    short = make(f"mpe2.{task}", kwargs=kwargs)
+    wrapped = make(lambda: BaseParallelWrapper(module.parallel_env(**kwargs)))
+    assert short.spec == wrapped.spec
+    assert same(play(short, 14), play(wrapped, 14))
+    assert short.render().shape == (700, 700, 3)
     monkeypatch.delattr("mpe2._mpe_utils.simple_env.SimpleEnv.state")
-    assert same(play(plain, 30), computed)
-    assert plain.spec.note == ""
-    assert plain.render().shape == (700, 700, 3)
+    play(short, 1)
+    with pytest.raises(RunError, match="NotImplementedError"):
+        play(wrapped, 1)

@@ -155,7 +155,9 @@ def _has_rows(mask: Any, lengths: list[int]) -> bool:
 
 def _flatten(mask: Any) -> np.ndarray:
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([_flatten(part) for part in mask if part is not None] or [[]])
+        return np.concatenate(
+            [_flatten(part) for part in mask if part is not None] or [np.zeros(0)]
+        )
     return np.asarray(mask).ravel()
 
 
@@ -164,7 +166,7 @@ def _split_mask(layout: Layout, mask: Any) -> list[np.ndarray]:
     if mask is None or not sizes:
         return [np.ones(size, bool) for size in sizes]
     parts = layout.get("parts", [])
-    by_part = None
+    by_part: Any = None
     if layout["kind"] == "dict" and isinstance(mask, Mapping):
         if unknown := set(mask) - set(layout["keys"]):
             raise FormatError(f"action_mask has the keys {unknown}, which the action lacks")

@@ -19,6 +19,9 @@ from typing import Any
 
 from tfcf.errors import UsageError
 
+# Allowed on top of env.timeout while a child imports its packages and makes its environments.
+START_SECONDS = 120.0
+CLOSE_SECONDS = 5.0
 # Every Python 3 that a backend may need reads this one.
 _PICKLE_PROTOCOL = 4
 # A child's own children can hold its connection open, so its death is also looked for.

@@ -154,7 +154,8 @@ class TeamCodec:
         elif np.isscalar(mask[0]) and len(mask) == np.prod(actions.choices) != sum(actions.choices):
             table = np.reshape(mask, (actions.choices[0], -1)) > 0
         else:
-            table = np.outer(*[*actions.split_mask(mask), [True]][:2])
+            blocks = actions.split_mask(mask) + [np.ones(1, bool)] * 2  # For choices it lacks.
+            table = np.outer(blocks[0], blocks[1])
         legal.fill(False)
         legal.reshape(self.spec.choices)[: table.shape[0], : table.shape[1]] = table
         legal[0] |= not table.any()

@@ -10,6 +10,7 @@ import numpy as np
 from tfcf.envs.python.codec import TeamCodec, agent_layout, find_mask
 from tfcf.envs.python.features import Features, FormatError, Layout, layout_like, layout_of
 from tfcf.envs.python.gym_team import GymTeam, unpack
+from tfcf.envs.python.mpe import BareMpe
 from tfcf.errors import UsageError
 from tfcf.spec import EnvSpec
 
@@ -45,7 +46,7 @@ def describe(env: Any, note: str) -> Description:
     if any(actions.is_table(mask) for actions, mask in zip(codec.actions, masks, strict=True)):
         codec = TeamCodec(layouts, two_level=True)
 
-    state, state_note = (None, "") if _state_joins_observations(env) else _state_layout(env)
+    state, state_note = _state_layout(env)
     if state is None:
         size = sum(agent.observation_size for agent in codec.spec.agents)
         images = tuple(image for agent in codec.spec.agents for image in agent.images)
@@ -75,6 +76,8 @@ def _first_mask(env: Any, agent: Any, observations: Mapping, infos: Mapping) -> 
 
 
 def _state_layout(env: Any) -> tuple[Layout | None, str]:
+    if isinstance(env, BareMpe) and env.state_joins_observations():
+        return None, ""
     joined = "the critic sees the joined observations"
     try:
         value = env.state() if callable(getattr(env, "state", None)) else None
@@ -93,16 +96,3 @@ def _state_layout(env: Any) -> tuple[Layout | None, str]:
         except (FormatError, UsageError) as error:
             return layout_like(value, "state"), f"state_space is ignored: {error}"
     return layout_like(value, "state"), ""
-
-
-def _state_joins_observations(env: Any) -> bool:
-    """Whether this is mpe2, whose `state()` computes every observation again and joins them.
-
-    Equal values at one reset would prove nothing, so this goes by whose code runs.
-    """
-    while type(env).__module__.startswith("pettingzoo.utils.") and "state" not in vars(env):
-        env = vars(env).get("aec_env") or vars(env).get("env")
-    methods = [getattr(env, name, None) for name in ("state", "observe")]
-    if any(getattr(m, "__module__", "") != "mpe2._mpe_utils.simple_env" for m in methods):
-        return False
-    return np.array_equal(env.state(), np.concatenate([*map(env.observe, env.possible_agents)]))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.random import mtrand
 
 from tfcf.envs.host import HostStep
 from tfcf.envs.python.arrays import clear_outcome
@@ -32,7 +33,7 @@ class _GlobalGenerators:
         self._python = random.Random(seed).getstate()
 
     def __enter__(self) -> None:
-        np.random.set_bit_generator(self._numpy)
+        mtrand.set_bit_generator(self._numpy)
         random.setstate(self._python)
 
     def __exit__(self, *_: object) -> None:
@@ -41,11 +42,11 @@ class _GlobalGenerators:
 
 @contextlib.contextmanager
 def _keeping_global_generators() -> Iterator[None]:
-    numpy, python = np.random.get_bit_generator(), random.getstate()
+    numpy, python = mtrand.get_bit_generator(), random.getstate()
     try:
         yield
     finally:
-        np.random.set_bit_generator(numpy)
+        mtrand.set_bit_generator(numpy)
         random.setstate(python)
 
 

@@ -97,7 +97,8 @@ class GymTeam:
             else part.sample()
             for part, mask in zip(does.spaces, masks, strict=True)
         )
-        return np.shape(self.env.step(action)[1]) == (len(does),)
+        reward = unpack(self.env.step(action), "step", 5)[1]
+        return np.shape(reward) == (len(does),)
 
 
 def unpack(outcome: Any, method: str, count: int) -> Any:

@@ -19,6 +19,11 @@ def make_host_envs(
     """Makes `num_envs` environments. `factory` is called with `env.kwargs`, whatever `env.name`."""
     if factory is None and env.is_tensor_task:
         raise UsageError(f"env.name {env.name!r} is a tensor task, which is not stepped in Python.")
+    if factory is None and env.name == "smac":
+        # Imported here so that workers, which import this package, load no config code.
+        from tfcf.envs.starcraft.games import GameEnvs
+
+        return GameEnvs(env, num_envs)
     recipe = recipe_of(env, factory)
     if env.workers:
         return WorkerEnvs(recipe, num_envs, env.workers, env.timeout)

@@ -12,6 +12,7 @@ from pettingzoo import AECEnv
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from tfcf.envs.python.gym_team import GymTeam
+from tfcf.envs.python.mpe import unwrap_mpe
 from tfcf.errors import UsageError
 from tfcf.imports import import_object
 
@@ -101,4 +102,4 @@ def _as_parallel(env: Any, source: str) -> tuple[Any, str]:
         raise UsageError(
             f"{source} gave {env!r:.60}, which is neither a PettingZoo nor a Gymnasium environment."
         )
-    return env, ""
+    return unwrap_mpe(env), ""

@@ -14,13 +14,9 @@ import numpy as np
 
 from tfcf.envs.host import HostStep
 from tfcf.envs.python.arrays import buffer_size, check_seeds, copy_of, lay_out, store_actions
-from tfcf.envs.python.child import Child, ChildDied, ready, stop
+from tfcf.envs.python.child import CLOSE_SECONDS, START_SECONDS, Child, ChildDied, ready, stop
 from tfcf.envs.python.recipe import Recipe
 from tfcf.errors import RunError, UsageError
-
-# Allowed on top of env.timeout while a worker imports its packages and makes its environments.
-START_SECONDS = 120.0
-CLOSE_SECONDS = 5.0
 
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "

@@ -1,0 +1,1 @@
+"""Stands in for oxwhirl/smac, whose game cannot be part of a test."""
