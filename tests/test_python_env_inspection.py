@@ -34,7 +34,14 @@ def lingering():
 
 
 @pytest.mark.parametrize(
-    "name", ["toy_envs:unequal", "toy_envs:two_level", "toy_envs:leaver", "toy_envs:hybrid"]
+    "name",
+    [
+        "toy_envs:unequal",
+        "toy_envs:two_level",
+        "toy_envs:leaver",
+        "toy_envs:hybrid",
+        "examples.pettingzoo_env",
+    ],
 )
 def test_sound_environments_have_no_problems(name):
     lines, problems = inspect_env(EnvConfig(name="pettingzoo", id=name), steps=30)

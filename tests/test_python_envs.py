@@ -185,6 +185,7 @@ def test_strangers_and_unseen_agents_are_errors():
     ("source", "keys", "message"),
     [
         ("no_such_module", {}, "cannot import"),
+        ("pettingzoo.sisl.pursuit_v0", {}, "Did you mean 'pettingzoo.sisl.pursuit_v"),
         ("json", {}, "parallel_env"),
         ("", {}, "needs env.id"),
         ("toy_envs:cue", {"kwargs": {"size": 1}}, "env.kwargs.*size"),

@@ -1,7 +1,10 @@
 """Makes the environment that a config names, in whichever process is to step it."""
 
 import copy
+import difflib
 import inspect
+import pkgutil
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,7 +61,10 @@ class Recipe:
             raise UsageError(f"env.name {self.name!r} needs env.id, such as {example}.")
         if self.name == "gymnasium":
             return _gymnasium_maker(self.id)
-        found = import_object(self.id, "env.id")
+        try:
+            found = import_object(self.id, "env.id")
+        except UsageError as error:
+            raise UsageError(f"{error}{_other_version(self.id)}") from error
         if inspect.ismodule(found):
             found = getattr(found, "parallel_env", None) or getattr(found, "env", None)
         if not callable(found):
@@ -67,6 +73,15 @@ class Recipe:
                 "module:callable that makes an environment."
             )
         return found
+
+
+def _other_version(module_name: str) -> str:
+    """A hint for the commonest mistake: PettingZoo renames a task's module with each version."""
+    package, _, name = module_name.rpartition(".")
+    siblings = pkgutil.iter_modules(getattr(sys.modules.get(package), "__path__", []))
+    names = [sibling.name for sibling in siblings if not sibling.ispkg]
+    close = [] if name in names else difflib.get_close_matches(name, names, n=1)
+    return f" Did you mean '{package}.{close[0]}'?" if close else ""
 
 
 def _gymnasium_maker(env_id: str) -> Callable[..., Any]:

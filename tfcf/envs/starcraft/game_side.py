@@ -212,7 +212,7 @@ def serve(channel: int, log: int) -> None:
         while True:
             command, *arguments = pickle.loads(connection.recv_bytes())
             try:
-                answer: tuple = "ok", getattr(server, command)(*arguments)
+                answer: tuple = ("ok", getattr(server, command)(*arguments))
             except Setback as setback:
                 answer = setback.args
             except Exception:
