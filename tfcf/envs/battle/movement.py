@@ -6,6 +6,8 @@ import tensorflow as tf
 from tfcf.envs.battle.roster import Roster, Units
 
 _TINY = 1e-12
+_CORE = 0.58
+"""The share of two bodies' radii that cannot overlap, set so that crowds flow as in SMAClite."""
 
 
 def towards(
@@ -22,6 +24,8 @@ def avoid_bodies(
     """Bends the strides [U, B] so that they push out of the bodies that they would run into.
 
     Two movers share the overlap. A unit that stands is never pushed, so the mover takes it all.
+    A unit that would still press deep into a body ahead waits: pushes alone let a
+    crowd squeeze together, and too many of it reach the front.
     """
     moves = tf.not_equal(dx, 0) | tf.not_equal(dy, 0)
     yields = tf.where(units["health"] > 0, tf.where(moves, 0.5, 1.0), 0.0)
@@ -34,4 +38,12 @@ def avoid_bodies(
     dy += tf.reduce_sum(push * apart_y, 1)
     limit = tf.minimum(roster.speed * tf.math.rsqrt(dx * dx + dy * dy + _TINY), 1)
     scale = tf.where(moves, limit, 0.0)
-    return dx * scale, dy * scale
+    dx, dy = dx * scale, dy * scale
+
+    x, y = units["x"] + dx, units["y"] + dy
+    apart_x, apart_y = x[:, None] - x, y[:, None] - y
+    core = _CORE * contact
+    pressed = (apart_x * apart_x + apart_y * apart_y < core**2) & (units["health"] > 0)
+    ahead = apart_x * dx[:, None] + apart_y * dy[:, None] < 0
+    waits = tf.reduce_any(pressed & ahead, 1)
+    return tf.where(waits, 0.0, dx), tf.where(waits, 0.0, dy)
