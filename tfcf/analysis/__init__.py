@@ -1,0 +1,1 @@
+"""What is done with runs: evaluation, credit audits, sweeps, reports and export."""

@@ -1,0 +1,96 @@
+"""One function a command; its docstring is the command's help.
+
+Each checks what it can before it imports the rest, because TensorFlow takes seconds to load.
+"""
+
+import json
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+from tfcf.cli import values
+from tfcf.config import load_config
+from tfcf.errors import RunError, UsageError
+
+
+def run(flags: Namespace) -> None:
+    """Train a team."""
+    if flags.resume and not flags.out:
+        raise UsageError("--resume needs --out DIR, the folder of the run to continue.")
+    if not flags.config and not flags.resume:
+        raise UsageError("give --config FILE, as in --config coma_smac, or --resume --out DIR.")
+    source = flags.config or _saved_config(flags.out)
+    config = load_config(source, values.overrides(flags.set))
+    from tfcf.training.trainer import train
+
+    train(config, out=flags.out, resume=flags.resume)
+
+
+def evaluate(flags: Namespace) -> None:
+    """Score a trained team, and print the result as JSON."""
+    overrides = values.overrides(flags.set)
+    saved = _saved_config(flags.run)
+    if overrides:
+        load_config(saved, overrides)
+    from tfcf.analysis.evaluation import evaluate
+
+    print(json.dumps(evaluate(flags.run, flags.episodes, overrides, flags.gif)))
+
+
+def export(flags: Namespace) -> None:
+    """Save a trained policy as a SavedModel that runs without tfcf."""
+    _saved_config(flags.run)
+    from tfcf.analysis.export import export
+
+    print(f"Wrote {export(flags.run, flags.to)}")
+
+
+def check(flags: Namespace) -> None:
+    """Try a config and its environment without training."""
+    config = load_config(flags.config, values.overrides(flags.set))
+    from tfcf.testing import check_config
+
+    if problems := check_config(config):
+        raise UsageError("\n  ".join([f"{flags.config} did not pass:", *problems]))
+
+
+def credit(flags: Namespace) -> None:
+    """Audit how a trained team's critic shares out credit."""
+    _saved_config(flags.run)
+    from tfcf.analysis.credit import credit
+
+    print(json.dumps(credit(flags.run, flags.to)))
+
+
+def sweep(flags: Namespace) -> None:
+    """Train over seeds and a grid of values, side by side."""
+    from tfcf.analysis.sweep import plan_runs, run_all
+
+    out = Path(flags.out).expanduser()
+    overrides, grid = values.overrides(flags.set), values.grid(flags.grid)
+    runs = plan_runs(flags.config, overrides, grid, flags.seeds, out)
+    if failed := run_all(runs, out, flags.jobs):
+        summary = f"{len(failed)} of {len(runs)} runs failed. The same command retries them. Logs:"
+        raise RunError("\n  ".join([summary, *(str(run.log) for run in failed)]))
+    print(
+        "Compare them with:", shlex.join(["tfcf", "report", str(out), "--to", f"{out}/report.html"])
+    )
+
+
+def report(flags: Namespace) -> None:
+    """Compare runs on one HTML page, with figures and CSV beside it."""
+    from tfcf.analysis.report import report
+
+    page, *beside = report(flags.folders, flags.to)
+    print(f"Wrote {page}, and {len(beside)} figure and CSV files beside it.")
+
+
+def _saved_config(run_dir: str) -> Path:
+    folder = Path(run_dir).expanduser()
+    if (folder / "config.yaml").is_file():
+        return folder / "config.yaml"
+    if not folder.is_dir():
+        raise UsageError(f"{run_dir}: no such folder.")
+    inside = [*folder.glob("*/config.yaml"), *folder.glob("*/*/config.yaml")]
+    hint = f" Did you mean {str(max(inside).parent)!r}?" if inside else ""
+    raise UsageError(f"{run_dir} is not a run's folder: it has no config.yaml.{hint}")

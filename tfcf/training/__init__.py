@@ -1,0 +1,1 @@
+"""The training loop, with its collection, checkpoints, logging and distribution."""
