@@ -1,0 +1,142 @@
+import csv
+import json
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from tfcf.analysis import records
+from tfcf.analysis.report import report, statistics
+from tfcf.analysis.report.grouping import group_runs
+from tfcf.analysis.report.runs import load_runs
+from tfcf.config import dump_config, load_config
+from tfcf.errors import UsageError
+
+ODD_NAME = "=1+1 <script>x()</script> $\\nope{$ 戦"
+
+
+def write_run(folder, score=1.0, status="finished", wins=True, points=4, **overrides):
+    folder.mkdir(parents=True)
+    overrides = {key.replace("__", "."): value for key, value in overrides.items()}
+    config = load_config({"train.total_steps": 1000 * points}, overrides)
+    (folder / "config.yaml").write_text(dump_config(config), encoding="utf-8")
+    lines = [
+        {"env_steps": 1000 * i, "wall_seconds": 2.0 * i, "return_mean": score * i / points}
+        for i in range(1, points + 1)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    scores = {"return_mean": score, "win_rate": 0.5 if wins else None}
+    summary = {"status": status, "env_steps": 1000 * points, "note": "Not StarCraft II <scores>."}
+    summary["eval"] = None if status == "interrupted" else scores
+    (folder / "summary.json").write_text(json.dumps(summary))
+    return folder
+
+
+def tasks_under(*folders):
+    notes = []
+    return group_runs(load_runs(folders, notes), notes), "\n".join(notes)
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [([7], 7), ([1, 2, 9], 4), ([100, 1, 3, 2], 2.5), ([-50, 1, 2, 3, 4, 9, 10, 99], 4.5)],
+)
+def test_interquartile_mean(scores, expected):
+    assert statistics.estimate(scores).iqm == expected
+
+
+def test_bootstrap_interval():
+    # The mean of three draws from (0, 0, 3) is 0 with chance 8/27 and 3 with 1/27, over 2.5%.
+    assert statistics.estimate([0, 0, 3]) == statistics.Estimate(1, 0, 3)
+    # The middle three of five draws from (0, 0, 0, 0, 3) hold two 3s or more with chance 5.8%,
+    # and three with chance 0.7%.
+    assert statistics.estimate([0, 0, 0, 0, 3]) == statistics.Estimate(0, 0, 2)
+    assert statistics.estimate([5]) == statistics.Estimate(5, None, None)
+
+
+def test_curves_interpolate_and_never_extrapolate():
+    curve = statistics.aggregate([np.array([[0, 0], [4, 8]]), np.array([[1, 0], [3, 2], [9, 2]])])
+    assert curve.x == [1, 3, 4]
+    assert [point.iqm for point in curve.estimates] == [1, 4, 5]
+
+
+def test_groups_follow_what_differs_and_tasks_stay_apart(tmp_path):
+    write_run(tmp_path / "a", network__hidden=128)
+    write_run(tmp_path / "b")
+    write_run(tmp_path / "c", seed=1, train__log_every=5)
+    write_run(tmp_path / "d", learner__name="qmix")
+    write_run(tmp_path / "e", env__backend="smaclite")
+    write_run(tmp_path / "f", env__name="spread", env__kwargs={"n": 3})
+    write_run(tmp_path / "g", env__name="spread", env__kwargs={"n": 4})
+    tasks, notes = tasks_under(tmp_path, tmp_path / "a")
+    assert {task.title: [(g.label, len(g.runs)) for g in task.groups] for task in tasks} == {
+        "smac 3m (builtin backend)": [("coma, hidden=64", 2), ("coma, hidden=128", 1), ("qmix", 1)],
+        "smac 3m (smaclite backend)": [("coma", 1)],
+        "spread, n=3": [("coma", 1)],
+        "spread, n=4": [("coma", 1)],
+    }
+    assert not notes
+
+
+def test_what_is_left_out_is_said(tmp_path):
+    with (write_run(tmp_path / "cut") / "metrics.jsonl").open("a") as file:
+        file.write('{"env_steps": 50')
+    write_run(tmp_path / "same")
+    write_run(tmp_path / "halted", status="interrupted", seed=1)
+    (write_run(tmp_path / "spoilt", seed=2) / "summary.json").write_text("{")
+    [task], notes = tasks_under(tmp_path)
+    assert [run.folder.name for run in task.runs] == ["cut"]
+    for cause in ("broken line 5", "repeats the seed", "halted is unfinished", "is damaged"):
+        assert cause in notes
+
+
+def test_steps_repeated_after_a_resume_count_once(tmp_path):
+    lines = [{"env_steps": steps, "y": y} for steps, y in [(1, 0), (3, 0), (4, 0), (2, 1), (3, 1)]]
+    (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert records.read_metrics(tmp_path) == ([lines[0], *lines[3:]], [])
+
+
+def test_report_has_the_numbers_and_keeps_names_as_text(tmp_path):
+    for seed, score in enumerate([-100, -1, -3, -2]):
+        config = write_run(tmp_path / "runs" / str(seed), score, seed=seed) / "config.yaml"
+        config.write_text(config.read_text().replace("coma", json.dumps(ODD_NAME)))
+    page, *beside = report([tmp_path / "runs"], tmp_path / "new folder" / "r.html")
+
+    text = page.read_text(encoding="utf-8")
+    assert "<script" not in text and "&lt;script&gt;" in text
+    assert "Not StarCraft II &lt;scores&gt;." in text
+    assert text.count("src=") == text.count('src="data:') == 2
+    assert sorted(file.suffix for file in beside) == [".csv"] * 3 + [".png"] * 2 + [".svg"] * 2
+    for svg in page.parent.glob("*.svg"):
+        assert "$\\nope{$" in "".join(ElementTree.parse(svg).getroot().itertext())
+    final = {row["metric"]: row for row in read_csv(page.with_name("r-final.csv"))}
+    assert final["eval.return_mean"]["iqm"] == "-2.5"
+    assert final["eval.return_mean"]["group"] == f"'{ODD_NAME}"
+    curves = read_csv(page.with_name("r-curves.csv"))
+    ends = {row["axis"]: (row["x"], row["iqm"]) for row in curves}
+    assert ends == {"env_steps": ("4000", "-2.5"), "wall_seconds": ("8", "-2.5")}
+
+
+def test_a_run_that_has_only_begun_is_reported(tmp_path):
+    run = write_run(tmp_path / "run")
+    (run / "summary.json").unlink()
+    (run / "metrics.jsonl").write_text("")
+    assert "no final score" in report([run], tmp_path / "r.html")[0].read_text()
+
+
+def test_mistakes_are_named(tmp_path, monkeypatch):
+    with pytest.raises(UsageError, match="holds no run"):
+        report([tmp_path], tmp_path / "r.html")
+    with pytest.raises(UsageError, match="no such folder"):
+        report([tmp_path / "absent"], tmp_path / "r.html")
+    with pytest.raises(UsageError, match="HTML file"):
+        report([tmp_path], tmp_path / "r.pdf")
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(UsageError, match="need matplotlib"):
+        report([tmp_path], tmp_path / "r.html")

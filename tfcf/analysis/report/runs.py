@@ -1,0 +1,86 @@
+"""Finds runs under folders, and reads them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfcf.analysis import records
+from tfcf.config.reading import read_yaml
+from tfcf.errors import UsageError
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    config: dict[str, Any]
+    """By dotted key."""
+    summary: dict[str, Any]
+    metrics: list[dict[str, Any]]
+
+    @property
+    def done(self) -> bool:
+        return records.is_done(self.summary, self.config.get("train.total_steps"))
+
+    @property
+    def steps(self) -> float:
+        return self.metrics[-1]["env_steps"] if self.metrics else 0
+
+    def final(self, key: str) -> float | None:
+        """A number from the summary or its evaluation, once the run is done."""
+        value = records.flatten(self.summary).get(key)
+        return value if self.done and records.is_number(value) else None
+
+    def series(self, x: str, y: str) -> np.ndarray:
+        """`[points, (x, y)]` in order of x."""
+        lines = [line for line in self.metrics if records.is_number(line.get(y))]
+        points = {line[x]: line[y] for line in lines if records.is_number(line.get(x))}
+        return np.array(sorted(points.items()), dtype=float).reshape(-1, 2)
+
+
+def load_runs(folders: Sequence[str | os.PathLike[str]], notes: list[str]) -> list[Run]:
+    """Each run once. Whatever is left out is added to `notes`."""
+    found: dict[Path, Path] = {}
+    for folder in (Path(folder).expanduser() for folder in folders):
+        if not folder.is_dir():
+            raise UsageError(f"{folder}: {'not a' if folder.exists() else 'no such'} folder.")
+        if not (inside := list(_run_folders(folder))):
+            raise UsageError(
+                f"{folder} holds no run: no folder with config.yaml and metrics.jsonl."
+            )
+        found |= {path.resolve(): path for path in inside}
+    runs = []
+    for folder in found.values():
+        try:
+            runs.append(_load(folder, notes))
+        except UsageError as error:
+            notes.append(f"Left out {folder}: {error}")
+    if not runs:
+        raise UsageError("\n".join(notes))
+    return runs
+
+
+def _run_folders(root: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, children, files in os.walk(root, followlinks=True):
+        children.sort()
+        if (real := Path(folder).resolve()) in visited:
+            children.clear()
+        elif "config.yaml" in files and {"metrics.jsonl", "summary.json"} & set(files):
+            children.clear()
+            yield Path(folder)
+        visited.add(real)
+
+
+def _load(folder: Path, notes: list[str]) -> Run:
+    config = records.flatten(read_yaml(folder / "config.yaml"))
+    if "env.name" not in config or "learner.name" not in config:
+        raise UsageError("its config.yaml lacks env.name or learner.name.")
+    metrics, damaged = records.read_metrics(folder)
+    if damaged:
+        more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
+        notes.append(f"{folder / 'metrics.jsonl'}: skipped the broken line {damaged[0]}{more}.")
+    return Run(folder, config, records.read_summary(folder), metrics)

@@ -1,0 +1,67 @@
+"""The report's numbers as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from typing import Any
+
+from tfcf.analysis.report.figures import Curves
+from tfcf.analysis.report.grouping import Task, printable
+from tfcf.analysis.report.measures import COSTS, FINAL_SCORES
+
+_NUMBERS = [*FINAL_SCORES, *COSTS]
+
+
+def tables(tasks: Sequence[Task], curves: Sequence[Curves]) -> dict[str, bytes]:
+    """Each file's content, by the ending of its name."""
+    return {
+        "final.csv": _encode(_final_rows(tasks)),
+        "runs.csv": _encode(_run_rows(tasks)),
+        "curves.csv": _encode(_curve_rows(tasks, curves)),
+    }
+
+
+def _final_rows(tasks: Sequence[Task]) -> Iterator[list[Any]]:
+    yield ["task", "group", "metric", "runs", "iqm", "low", "high"]
+    for task in tasks:
+        for group in task.groups:
+            for key in _NUMBERS:
+                if found := group.estimate(key):
+                    yield [task.title, group.label, key, len(group.scores(key)), *astuple(found)]
+
+
+def _run_rows(tasks: Sequence[Task]) -> Iterator[list[Any]]:
+    yield ["task", "group", "folder", "seed", "status", *_NUMBERS]
+    for task in tasks:
+        for group in task.groups:
+            for run in group.runs:
+                status = run.summary["status"] if run.done else "unfinished"
+                about = [task.title, group.label, run.folder, run.config.get("seed"), status]
+                yield [*about, *map(run.final, _NUMBERS)]
+
+
+def _curve_rows(tasks: Sequence[Task], curves: Sequence[Curves]) -> Iterator[list[Any]]:
+    yield ["task", "group", "metric", "axis", "x", "runs", "iqm", "low", "high"]
+    for task, own_curves in zip(tasks, curves, strict=True):
+        for (x, y), by_group in own_curves.items():
+            for index, curve in by_group.items():
+                about = [task.title, task.groups[index].label, y, x]
+                for at, found in zip(curve.x, curve.estimates, strict=True):
+                    yield [*about, at, curve.runs, *astuple(found)]
+
+
+def _encode(rows: Iterable[list[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
+    return text.getvalue().encode()
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, int | float):
+        return f"{value:.12g}"
+    # A spreadsheet would run text that begins like a formula.
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
