@@ -25,7 +25,7 @@ _TAIL_BYTES = 65_536
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A config's values by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

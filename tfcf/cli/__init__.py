@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
+import absl.flags
 import absl.logging
 
 from tfcf.cli.flags import parse_flags
@@ -41,5 +42,5 @@ def _log_plainly() -> None:
     absl.logging.use_absl_handler()
     absl.logging.get_absl_handler().setFormatter(_PlainFormatter())
     # absl shows notes by default, and most of them are TensorFlow's.
-    if not absl.logging.FLAGS["verbosity"].present:
+    if not absl.flags.FLAGS["verbosity"].present:
         absl.logging.set_verbosity(absl.logging.WARNING)

@@ -43,7 +43,9 @@ def load_config(
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"A config is a path, a name or a mapping, not a {type(source).__name__}.")
     path = find_config(source)
-    return _build(read_yaml(path), str(path), overrides or {}, settings)
+    if not (document := read_yaml(path)):
+        logging.warning("%s is empty, so its keys all have their defaults.", path)
+    return _build(document, str(path), overrides or {}, settings)
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:

@@ -113,7 +113,8 @@ def _plain_spacing(text: str, source: str) -> str:
         # Between quotes, odd spaces may be meant.
         head, *quoted = re.split(r"""(["'].*["'])""", content, maxsplit=1)
         parts = [re.sub(r"\s", " ", head), *quoted[:1], re.sub(r"\s", " ", "".join(quoted[1:]))]
-        lines.append(indent.replace("\t", "    ") + "".join(parts))
+        # Two spaces a tab line up the keys under a list's dash.
+        lines.append(indent.replace("\t", "  ") + "".join(parts))
     return "\n".join(lines)
 
 
