@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfcf.config.section import Section
+from tfcf.envs.canvas import BLUE, FLOOR, INK, Canvas
 from tfcf.envs.task import Outcome, Task, View
 from tfcf.errors import UsageError
 from tfcf.spec import AgentSpec, EnvSpec
@@ -57,6 +58,18 @@ class Matrix(Task):
             legal=tf.tile(self.spec.possible_actions()[None], [batch, 1, 1]),
             present=tf.ones([batch, n], tf.bool),
         )
+
+    def render(self, world: np.ndarray) -> np.ndarray:
+        """The first two agents' table, at the others' actions, with the played entry marked."""
+        table = self.payoff[(slice(None),) * min(2, len(world)) + tuple(np.maximum(world[2:], 0))]
+        table = table.reshape(len(table), -1)
+        played = (world[0], world[1] if len(world) > 1 else 0)
+        canvas = Canvas((0, -table.shape[0]), (table.shape[1], 0), 360)
+        for (row, column), value in np.ndenumerate(table):
+            colour = BLUE if (row, column) == played else FLOOR
+            canvas.box((column + 0.03, -row - 0.97), (column + 0.97, -row - 0.03), colour)
+            canvas.text(column + 0.5, -row - 0.5, f"{value:.4g}", INK, 0.26)
+        return canvas.pixels()
 
 
 def _payoff(options: MatrixOptions) -> np.ndarray:

@@ -1,13 +1,16 @@
 """Cooperative navigation: `simple_spread_v4` of the mpe2 package, as a tensor task."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from pydantic import Field
 
 from tfcf.config.section import Positive, Section, Share
+from tfcf.config.validation import validate
+from tfcf.envs.canvas import BLUE, FLOOR, GREEN, INK, Canvas
 from tfcf.envs.task import Outcome, Task, View
+from tfcf.errors import UsageError
 from tfcf.ops.random import uniform
 from tfcf.spec import AgentSpec, EnvSpec
 
@@ -15,6 +18,7 @@ _TIME_STEP, _DAMPING, _THRUST = 0.1, 0.25, 5.0
 _CONTACT_FORCE, _CONTACT_MARGIN = 100.0, 1e-3
 _AGENT_RADIUS, _COVER_RADIUS = 0.15, 0.1
 _DIRECTIONS = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], np.float32)
+_MPE2_ONLY = {"benchmark_data", "curriculum", "dynamic_rescaling"}
 
 Population = Annotated[int, Field(ge=1, le=1000)]
 
@@ -31,6 +35,15 @@ class SpreadOptions(Section):
     num_landmark_neighbors: Population | None = None
     radius: Positive | None = None
     knn_mode: Literal["compact", "masked"] = "compact"
+
+
+def spread_options(kwargs: dict[str, Any]) -> SpreadOptions:
+    if mpe2_only := sorted(_MPE2_ONLY & kwargs.keys()):
+        raise UsageError(
+            f"env.kwargs: {', '.join(mpe2_only)}: the built-in spread does not have this. Leave it "
+            "out, or use mpe2 itself: env.name pettingzoo, env.id mpe2.simple_spread_v4."
+        )
+    return validate(SpreadOptions, kwargs, "env.kwargs")
 
 
 class World(NamedTuple):
@@ -108,6 +121,17 @@ class Spread(Task):
             legal=tf.ones([batch, n, self.spec.num_actions], tf.bool),
             present=tf.ones([batch, n], tf.bool),
         )
+
+    def render(self, world: World) -> np.ndarray:
+        half = max(1.4, float(np.abs(world.positions).max()) + 2 * _AGENT_RADIUS)
+        canvas = Canvas((-half, -half), (half, half), 480)
+        canvas.box((-1, -1), (1, 1), FLOOR)
+        for x, y in world.positions:
+            canvas.disc(x, y, _AGENT_RADIUS, (*BLUE, 200))
+        for x, y in world.landmarks:
+            covered = np.hypot(*(world.positions - [x, y]).T).min() < _COVER_RADIUS
+            canvas.disc(x, y, 0.05, GREEN if covered else INK)
+        return canvas.pixels()
 
     def _to_others(self, positions: tf.Tensor) -> tf.Tensor:
         """[B, N, 2] -> [B, N, N - 1, 2]: from each agent to each other one."""

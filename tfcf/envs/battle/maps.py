@@ -1,9 +1,8 @@
 """Loads a built-in map or a map file, and places its armies."""
 
-import difflib
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfcf.config.reading import read_yaml
-from tfcf.config.validation import validate
+from tfcf.config.validation import did_you_mean, validate
 from tfcf.envs.battle.schema import MAX_ARMY, Group, MapFile, Point, UnitType
 from tfcf.errors import UsageError
 
@@ -76,11 +75,9 @@ def _shipped(name: str) -> Any:
     return read_yaml(Path(__file__).with_name(f"{name}.yaml"))
 
 
-def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    by_lower = {option.lower(): option for option in known}
-    close = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
-    hint = f" Did you mean {by_lower[close[0]]!r}?" if close else ""
-    return f"there is no {kind} {name!r}.{hint} The choices are {', '.join(by_lower.values())}."
+def _unknown(kind: str, name: str, known: Collection[str]) -> str:
+    hint = did_you_mean(name, known)
+    return f"there is no {kind} {name!r}.{hint} The choices are {', '.join(known)}."
 
 
 def _build(name: str, data: object, source: str) -> BattleMap:

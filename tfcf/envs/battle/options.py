@@ -1,10 +1,17 @@
 """The `env.kwargs` of a built-in battle. Names and defaults are those of SMAC's `StarCraft2Env`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from tfcf.config.section import Positive, Section
+from tfcf.config.validation import validate
+from tfcf.errors import UsageError
+
+_GAME_ONLY = {
+    *("continuing_episode", "debug", "difficulty", "game_version", "heuristic_ai"),
+    *("heuristic_rest", "replay_dir", "replay_prefix", "window_size_x", "window_size_y"),
+}
 
 
 class BattleOptions(Section):
@@ -29,3 +36,15 @@ class BattleOptions(Section):
     reward_negative_scale: float = 0.5
     reward_scale: bool = True
     reward_scale_rate: Positive = 20
+
+
+def battle_options(kwargs: dict[str, Any]) -> BattleOptions:
+    if game_only := sorted(_GAME_ONLY & kwargs.keys()):
+        raise UsageError(
+            f"env.kwargs: {', '.join(game_only)}: only StarCraft II has this, and the builtin "
+            "backend does not. Leave it out, or set env.backend to starcraft2."
+        )
+    for name, key in (("map_name", "env.map (parallel_env: map)"), ("seed", "the run's seed")):
+        if name in kwargs:
+            raise UsageError(f"env.kwargs: {name}: set {key} instead.")
+    return validate(BattleOptions, kwargs, "env.kwargs")

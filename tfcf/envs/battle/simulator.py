@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tfcf.envs.battle import combat, enemy, movement
+from tfcf.envs.battle import combat, drawing, enemy, movement
 from tfcf.envs.battle.ground import Ground
 from tfcf.envs.battle.layout import FIRST_MOVE, FIRST_TARGET, MOVES, Layout
 from tfcf.envs.battle.maps import BattleMap
@@ -76,6 +76,9 @@ class Battle(Task):
 
     def observe(self, world: World) -> View:
         return self._sight.view(_units(world), tf.transpose(world["last_actions"]), world["steps"])
+
+    def render(self, world: dict[str, np.ndarray]) -> np.ndarray:
+        return drawing.draw(self.map, world)
 
     def _orders(self, units: Units, actions: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """Actions [N, B] -> each unit's target, and the x and y it heads for if it has none."""
