@@ -32,8 +32,9 @@ def avoid_bodies(
     x, y = units["x"] + dx, units["y"] + dy
     apart_x, apart_y = x[:, None] - x, y[:, None] - y
     contact = (roster.radius[:, None] + roster.radius) * roster.collides
-    closeness = tf.math.rsqrt(apart_x * apart_x + apart_y * apart_y + _TINY)
-    push = tf.maximum(contact * closeness - 1, 0) * yields
+    distance = tf.sqrt(apart_x * apart_x + apart_y * apart_y + _TINY)
+    # Ending on a division makes XLA store this once. Fused into both sums, it is not vectorised.
+    push = tf.maximum(contact - distance, 0) * yields / distance
     dx += tf.reduce_sum(push * apart_x, 1)
     dy += tf.reduce_sum(push * apart_y, 1)
     limit = tf.minimum(roster.speed * tf.math.rsqrt(dx * dx + dy * dy + _TINY), 1)
