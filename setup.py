@@ -34,6 +34,7 @@ setup(
     package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed"]},
     install_requires=[
         "absl-py>=2.1",
+        "cloudpickle>=2.2",
         "filelock>=3.12",
         "gymnasium>=1.1",
         "keras>=3.10",

@@ -43,7 +43,7 @@ def uniform(keys: tf.Tensor, shape: Sequence[int] = ()) -> tf.Tensor:
     bits = _mix(tf.bitcast(keys, tf.uint64)[..., None] + offsets)
     top = tf.bitcast(tf.bitwise.right_shift(bits, _unsigned(41)), tf.int64)
     values = (tf.cast(top, tf.float32) + 0.5) * 2.0**-23
-    return tf.reshape(values, tf.concat([tf.shape(keys), tf.constant(shape, tf.int32)], 0))
+    return tf.reshape(values, tf.concat([tf.shape(keys), tf.constant(list(shape), tf.int32)], 0))
 
 
 def normal(keys: tf.Tensor, shape: Sequence[int] = ()) -> tf.Tensor:

@@ -1,0 +1,67 @@
+"""A trained team that plays one environment, PettingZoo style."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.analysis.saved_run import SavedRun
+from tfcf.envs.python.codec import TeamCodec
+from tfcf.errors import UsageError
+from tfcf.learners.base import Decision, Learner
+from tfcf.networks.actor import Step
+
+
+class Policy:
+    """Remembers the episode so far: call `reset` before each new one."""
+
+    def __init__(self, learner: Learner, codec: TeamCodec) -> None:
+        self._learner, self._codec = learner, codec
+        self._decide = tf.function(self._decision, autograph=False)
+        self._steps = 0
+        self.reset()
+
+    def reset(self) -> None:
+        spec = self._learner.spec
+        team = (1, spec.num_agents)
+        self._memory = np.zeros((*team, self._learner.memory_size), np.float32)
+        self._last_actions = np.zeros((*team, *spec.action_shape), spec.action_dtype)
+        self._was_present = np.zeros(team, bool)
+
+    def act(
+        self, observations: Any, infos: Mapping[Any, Any] | None = None, greedy: bool = True
+    ) -> Any:
+        """Observations by agent -> actions by agent. `infos` is needed if it holds the masks.
+
+        A team of one may be given a bare observation and info, and then gives a bare action.
+        """
+        names = [agent.name for agent in self._learner.spec.agents]
+        by_agent = isinstance(observations, Mapping) and set(map(str, observations)) <= set(names)
+        if not by_agent and len(names) == 1:
+            return self.act({names[0]: observations}, {names[0]: infos or {}}, greedy)[names[0]]
+        if not isinstance(observations, Mapping):
+            raise UsageError(f"act takes a dict of observations by agent, for {', '.join(names)}.")
+        seen, legal, present = (x[None] for x in self._codec.encode(observations, infos))
+        step = Step(seen, legal, present, present & ~self._was_present, self._last_actions)
+        decision = self._decide(step, self._memory, np.array([self._steps], np.int64))
+        self._last_actions = (decision.greedy if greedy else decision.actions).numpy()
+        self._memory, self._was_present = decision.memory.numpy(), present
+        self._steps += 1
+        return self._codec.decode(self._last_actions[0], observations)
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Every variable of the learner, its critics' too, in a fixed order."""
+        return self._learner.get_weights()
+
+    def _decision(self, step: Step, memory: tf.Tensor, steps: tf.Tensor) -> Decision:
+        learner = self._learner
+        return learner.act(learner.scaled(step), memory, ops.fold(learner.config.seed, steps))
+
+
+def load_policy(run_dir: str | os.PathLike[str], learner: type[Learner] | None = None) -> Policy:
+    """The team of a run's newest checkpoint. Give `learner` if its class cannot be imported."""
+    saved = SavedRun(run_dir, learner)
+    return Policy(saved.learner(), TeamCodec.from_json(saved.header["codec"]))

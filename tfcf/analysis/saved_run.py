@@ -1,0 +1,56 @@
+"""Opens a run's folder for reading."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from tfcf.config import Config, load_config
+from tfcf.config.learners import BUILT_IN
+from tfcf.errors import UsageError
+from tfcf.imports import path_of
+from tfcf.learners.base import Learner
+from tfcf.learners.factory import learner_class, make_learner, require_learner
+from tfcf.spec import EnvSpec
+from tfcf.training import checkpoints
+from tfcf.training.run_folder import RunFolder
+
+
+class SavedRun:
+    """The newest whole checkpoint of a run, with the config that it was made under."""
+
+    def __init__(
+        self, run_dir: str | os.PathLike[str], learner: type[Learner] | None = None
+    ) -> None:
+        self.folder = RunFolder.existing(run_dir)
+        self.header, arrays = checkpoints.load_newest(self.folder.checkpoints, "learner/")
+        self.weights = checkpoints.under("learner/", arrays)
+        self.spec = EnvSpec.from_json(self.header["spec"])
+        name = self.header["config"]["learner"]["name"]
+        self.kind = require_learner(learner) if learner else _find_learner(name)
+
+    def config(self, overrides: Mapping[str, Any] | None = None) -> Config:
+        return load_config(self.header["config"], overrides, settings=self.kind.Settings)
+
+    def load_into(self, learner: Learner) -> None:
+        checkpoints.assign(learner.inventory.named, self.weights, f"The run in {self.folder.path}")
+
+    def learner(self) -> Learner:
+        """The trained learner, on one device and without its environment."""
+        learner = make_learner(self.spec, self.config(), self.kind)
+        self.load_into(learner)
+        return learner
+
+
+def _find_learner(name: str) -> type[Learner]:
+    """A class that was passed to `train` may have no importable name, but still be defined."""
+    defined = [Learner]
+    for kind in defined:
+        defined += kind.__subclasses__()
+    if matches := [kind for kind in defined if path_of(kind) == name]:
+        return matches[-1]
+    if name not in BUILT_IN and (name.startswith("__main__:") or "<locals>" in name):
+        raise UsageError(
+            f"This run's learner, {name}, was defined in a script, so it cannot be imported. Call "
+            "tfcf.load_policy(run_dir, learner=TheClass), or keep the class in a module."
+        )
+    return learner_class(name)

@@ -1,0 +1,281 @@
+"""The one structure that flows from collection through replay and callbacks into the losses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf.errors import UsageError
+from tfcf.spec import EnvSpec
+
+ENTRY_FIELDS = ("observations", "state", "legal", "present", "first")
+STEP_FIELDS = (
+    "actions",
+    "log_probs",
+    "rewards",
+    "agent_rewards",
+    "terminated",
+    "truncated",
+    "valid",
+)
+_TIME_FIELDS = ENTRY_FIELDS + STEP_FIELDS
+
+
+class Batch(NamedTuple):
+    """T steps from each of B environments that reset by themselves. Time is the first axis.
+
+    An episode's final observation has a slot of its own, where `valid` is false, so entry t + 1
+    is always the true successor of a valid step t. `tfcf.spec` gives the form of actions.
+
+    Attributes:
+        observations: float32 [T + 1, B, N, O].
+        state: float32 [T + 1, B, S].
+        legal: bool [T + 1, B, N, A].
+        present: bool [T + 1, B, N], false for an agent that is dead or away.
+        first: bool [T + 1, B, N], where an agent's memory starts afresh.
+        actions: [T, B, N, ...]. A final observation has one too, drawn but never played.
+        log_probs: float32 [T, B, N], of the policy that acted.
+        rewards: float32 [T, B], the team's.
+        agent_rewards: float32 [T, B, N].
+        terminated: bool [T, B], a true end.
+        truncated: bool [T, B], a time limit.
+        valid: bool [T, B], a real step.
+        previous_actions: [B, N, ...], the actions before step 0.
+        next_actions: [B, N, ...], actions drawn at entry T, to bootstrap from.
+        memory: float32 [B, N, H], the agents' recurrent state before entry 0.
+        weight: float32 [B], each row's weight in the losses.
+        synthetic: bool [B], rows that were not played.
+        admitted: bool [B], synthetic rows that actor losses use too.
+        keys: int64 [B], for any randomness in the losses.
+        extras: Anything else, each [T, B, ...] or [T + 1, B, ...].
+    """
+
+    observations: tf.Tensor
+    state: tf.Tensor
+    legal: tf.Tensor
+    present: tf.Tensor
+    first: tf.Tensor
+    actions: tf.Tensor
+    log_probs: tf.Tensor
+    rewards: tf.Tensor
+    agent_rewards: tf.Tensor
+    terminated: tf.Tensor
+    truncated: tf.Tensor
+    valid: tf.Tensor
+    previous_actions: tf.Tensor
+    next_actions: tf.Tensor
+    memory: tf.Tensor
+    weight: tf.Tensor
+    synthetic: tf.Tensor
+    admitted: tf.Tensor
+    keys: tf.Tensor
+    extras: dict[str, tf.Tensor]
+
+    @property
+    def length(self) -> int:
+        """T."""
+        return self.valid.shape[0]
+
+    @property
+    def size(self) -> int:
+        """B."""
+        return self.valid.shape[1]
+
+    @property
+    def acting(self) -> tf.Tensor:
+        """bool [T, B, N]: the agent took this step. The mask of a critic's loss."""
+        return self.valid[..., None] & self.present[:-1]
+
+    @property
+    def actor_mask(self) -> tf.Tensor:
+        """bool [T, B, N]: `acting`, without the synthetic rows that an actor must not see."""
+        return self.acting & (~self.synthetic | self.admitted)[None, :, None]
+
+    @property
+    def last_actions(self) -> tf.Tensor:
+        """[T + 1, B, N, ...]: the action before each entry. Meaningless where `first`."""
+        return tf.concat([self.previous_actions[None], self.actions], 0)
+
+    @property
+    def entry_actions(self) -> tf.Tensor:
+        """[T + 1, B, N, ...]: the action at each entry."""
+        return tf.concat([self.actions, self.next_actions[None]], 0)
+
+    def replace(self, **fields: Any) -> "Batch":
+        """A copy with other values in some fields."""
+        return self._replace(**fields)
+
+    def map(self, function: Callable[..., Any], *others: "Batch") -> "Batch":
+        """Applies `function(row_axis, tensor, *the others' tensors)` to each field and extra."""
+        batches = (self, *others)
+        fields = {
+            name: function(int(name in _TIME_FIELDS), *(getattr(b, name) for b in batches))
+            for name in self._fields[:-1]
+        }
+        extras = {name: function(1, *(b.extras[name] for b in batches)) for name in self.extras}
+        return Batch(**fields, extras=extras)
+
+    def rows(self, indices: Any) -> "Batch":
+        """The rows at the integer `indices`."""
+        return self.map(lambda axis, tensor: tf.gather(tensor, indices, axis=axis))
+
+    def join(self, *others: "Batch") -> "Batch":
+        """This batch's rows, then those of others of the same length."""
+        return self.map(lambda axis, *tensors: tf.concat(tensors, axis), *others)
+
+    def interleave(self, *others: "Batch") -> "Batch":
+        """Row 0 of each batch, then row 1 of each: an order that sharding does not change."""
+
+        def weave(axis: int, *tensors: tf.Tensor) -> tf.Tensor:
+            shape = list(tensors[0].shape)
+            shape[axis] *= len(tensors)
+            return tf.reshape(tf.stack(tensors, axis + 1), shape)
+
+        return self.map(weave, *others)
+
+    def pad_rows(self, multiple: int) -> "Batch":
+        """Appends rows without a valid step until B is a multiple of `multiple`."""
+        missing = -self.size % multiple
+        if not missing:
+            return self
+        return self.join(self.rows([0] * missing).map(lambda _, tensor: tf.zeros_like(tensor)))
+
+    def window(self, start: int, stop: int, memory: tf.Tensor) -> "Batch":
+        """Steps `start` to `stop` - 1, given the agents' `memory` [B, N, H] before `start`."""
+
+        def cut(tensor: tf.Tensor) -> tf.Tensor:
+            return tensor[start : stop + tensor.shape[0] - self.length]
+
+        return self.replace(
+            **{name: cut(getattr(self, name)) for name in _TIME_FIELDS},
+            previous_actions=self.actions[start - 1] if start else self.previous_actions,
+            next_actions=self.actions[stop] if stop < self.length else self.next_actions,
+            memory=memory,
+            extras={name: cut(tensor) for name, tensor in self.extras.items()},
+        )
+
+    def then(self, later: "Batch") -> "Batch":
+        """This batch's steps, then those of the batch that starts at its last entry."""
+
+        def chain(early: tf.Tensor, late: tf.Tensor) -> tf.Tensor:
+            return tf.concat([early[: self.length], late], 0)
+
+        return later.replace(
+            **{name: chain(getattr(self, name), getattr(later, name)) for name in _TIME_FIELDS},
+            previous_actions=self.previous_actions,
+            memory=self.memory,
+            extras={name: chain(self.extras[name], late) for name, late in later.extras.items()},
+        )
+
+    def episodes(self) -> list["Batch"]:
+        """Each unbroken run of valid steps, as a batch of one row.
+
+        A run that the batch cuts off does not begin with `first`, or ends without `terminated`
+        or `truncated`. Only for eager code.
+        """
+        found = []
+        edges = np.diff(np.pad(np.asarray(self.valid, np.int8), ((1, 1), (0, 0))), axis=0)
+        for index in range(self.size):
+            row = self.rows([index])
+            starts, stops = (np.flatnonzero(edges[:, index] == sign).tolist() for sign in (1, -1))
+            for start, stop in zip(starts, stops, strict=True):
+                memory = tf.zeros_like(row.memory) if start else row.memory
+                found.append(row.window(start, stop, memory))
+        return found
+
+    @classmethod
+    def from_episodes(cls, episodes: Sequence["Batch"]) -> "Batch":
+        """Batches of any lengths as the rows of one, padded with invalid steps."""
+        if not episodes:
+            raise UsageError("Batch.from_episodes needs at least one episode.")
+        length = max(episode.length for episode in episodes)
+        padded = [episode.pad_steps(length) for episode in episodes]
+        return padded[0].join(*padded[1:])
+
+    @classmethod
+    def from_arrays(cls, spec: EnvSpec, memory_size: int, **fields: Any) -> "Batch":
+        """A batch from `observations` and whichever other fields are given.
+
+        The rest default to rows that each start an episode, with every step valid, every agent
+        present, every action legal, weight 1 and zeros elsewhere.
+        """
+        entries, rows = np.shape(fields["observations"])[:2]
+        blank = cls.zeros(spec, memory_size, entries - 1, rows)
+        defaults = blank.replace(
+            legal=tf.broadcast_to(spec.possible_actions(), blank.legal.shape),
+            present=~blank.present,
+            first=tf.concat([~blank.first[:1], blank.first[1:]], 0),
+            valid=~blank.valid,
+            weight=blank.weight + 1,
+        )
+        return defaults.replace(**fields).conform(spec, memory_size, "Batch.from_arrays")
+
+    @classmethod
+    def zeros(cls, spec: EnvSpec, memory_size: int, length: int, size: int) -> "Batch":
+        """A batch of this team's shapes without a valid step."""
+        layout = _layout(spec, memory_size, length, size)
+        return cls(**{name: tf.zeros(*form) for name, form in layout.items()}, extras={})
+
+    def conform(self, spec: EnvSpec, memory_size: int, source: str) -> "Batch":
+        """This batch as tensors of the right types, or an error that blames `source`."""
+        length, size = np.shape(self.valid)[:2]
+        fields = {}
+        for name, (shape, dtype) in _layout(spec, memory_size, length, size).items():
+            fields[name] = tf.cast(getattr(self, name), dtype)
+            if fields[name].shape != shape:
+                raise UsageError(
+                    f"{source}: batch.{name} has shape {fields[name].shape}, but {shape} fits "
+                    f"{length} steps and {size} rows."
+                )
+        extras = {name: tf.convert_to_tensor(value) for name, value in self.extras.items()}
+        for name, value in extras.items():
+            if tuple(value.shape[:2]) not in ((length, size), (length + 1, size)):
+                raise UsageError(
+                    f"{source}: batch.extras[{name!r}] has shape {value.shape}, but must start "
+                    f"with ({length}, {size}) or ({length + 1}, {size})."
+                )
+        return Batch(**fields, extras=extras)
+
+    def pad_steps(self, length: int) -> "Batch":
+        """Appends invalid steps until T is `length`."""
+        missing = length - self.length
+        if not missing:
+            return self
+
+        def pad(tensor: tf.Tensor, count: int = missing) -> tf.Tensor:
+            return tf.concat([tensor, tf.zeros([count, *tensor.shape[1:]], tensor.dtype)], 0)
+
+        fields = {name: pad(getattr(self, name)) for name in _TIME_FIELDS}
+        fields["actions"] = pad(self.entry_actions, missing - 1)
+        return self.replace(**fields, extras={k: pad(v) for k, v in self.extras.items()})
+
+
+def _layout(
+    spec: EnvSpec, memory_size: int, length: int, size: int
+) -> Mapping[str, tuple[tuple[int, ...], str]]:
+    """Each field's shape and type."""
+    agents = spec.num_agents
+    entry, step = (length + 1, size), (length, size)
+    action = (agents, *spec.action_shape)
+    return {
+        "observations": ((*entry, agents, spec.observation_size), "float32"),
+        "state": ((*entry, spec.state_size), "float32"),
+        "legal": ((*entry, agents, spec.num_actions), "bool"),
+        "present": ((*entry, agents), "bool"),
+        "first": ((*entry, agents), "bool"),
+        "actions": ((*step, *action), spec.action_dtype),
+        "log_probs": ((*step, agents), "float32"),
+        "rewards": (step, "float32"),
+        "agent_rewards": ((*step, agents), "float32"),
+        "terminated": (step, "bool"),
+        "truncated": (step, "bool"),
+        "valid": (step, "bool"),
+        "previous_actions": ((size, *action), spec.action_dtype),
+        "next_actions": ((size, *action), spec.action_dtype),
+        "memory": ((size, agents, memory_size), "float32"),
+        "weight": ((size,), "float32"),
+        "synthetic": ((size,), "bool"),
+        "admitted": ((size,), "bool"),
+        "keys": ((size,), "int64"),
+    }

@@ -1,0 +1,104 @@
+"""Deterministic policy gradients, with independent critics or central ones (Lowe et al. 2017)."""
+
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import Batch
+from tfcf.config.learners import DdpgSettings, MaddpgSettings
+from tfcf.learners import central
+from tfcf.learners.base import Decision, Learner, Tensors
+from tfcf.learners.loss import Loss
+from tfcf.networks.actions import Choice
+from tfcf.networks.actor import Step
+from tfcf.networks.critic import Critic
+
+
+class IDDPG(Learner):
+    """Each agent's critic sees its own observation, memory and action.
+
+    Discrete actions get their gradient from a straight-through Gumbel-softmax. The critic's loss
+    also trains the agents' memory, which an actor alone has no reason to fill.
+    """
+
+    Settings = DdpgSettings
+    off_policy = True
+    action_kinds = ("discrete", "continuous")
+
+    def build(self) -> None:
+        outputs = self.spec.num_continuous or self.spec.num_actions
+        self.actor, self.target_actor = self.make_actor(outputs), self.make_actor(outputs)
+        self.critic, self.target_critic = self.new_critic(), self.new_critic()
+
+    def new_critic(self) -> Critic:
+        return self.make_critic(central=True)
+
+    def q_values(
+        self, critic: Critic, batch: Batch, own: tf.Tensor, joint_actions: tf.Tensor
+    ) -> tf.Tensor:
+        """Own features with the own action, and everyone's encoded actions -> [T + 1, B, N]."""
+        return critic(own)[..., 0]
+
+    def act(self, step: Step, memory: tf.Tensor, keys: tf.Tensor) -> Decision:
+        if not self.spec.num_continuous:
+            return super().act(step, memory, keys)
+        outputs, memory = self.actor.step(step, memory)
+        greedy, shape = tf.tanh(outputs), outputs.shape[1:]
+        noisy = greedy + self.settings.noise * ops.normal(ops.fold(keys, 0), shape)
+        explores = ops.uniform(ops.fold(keys, 1), (shape[0], 1)) < self.epsilon
+        anywhere = 2 * ops.uniform(ops.fold(keys, 2), shape) - 1
+        actions = tf.where(explores, anywhere, tf.clip_by_value(noisy, -1.0, 1.0))
+        # No loss uses a density here. The product with 0 still passes on a NaN, to be reported.
+        return Decision(actions, 0 * tf.reduce_sum(outputs, -1), greedy, memory)
+
+    def encoded_actions(self, batch: Batch, outputs: tf.Tensor, explore: bool) -> tf.Tensor:
+        """An actor's outputs -> its differentiable encoded actions, [T + 1, B, N, E]."""
+        if self.spec.num_continuous:
+            actions = tf.tanh(outputs) * self.spec.continuous_mask()
+        else:
+            logits = Choice(outputs, batch.legal, None).logits
+            if explore:
+                noise = ops.gumbel(batch.keys, (logits.shape[0], *logits.shape[2:]))
+                logits += tf.transpose(noise, [1, 0, 2, 3])
+            soft = tf.nn.softmax(logits / self.settings.temperature)
+            hard = tf.one_hot(tf.argmax(logits, -1), self.spec.num_actions)
+            actions = hard + (soft - tf.stop_gradient(soft))
+        return tf.where(batch.present[..., None], actions, 0.0)
+
+    def targets(self, batch: Batch) -> Tensors:
+        features = self.target_actor.features(batch)
+        actions = self.encoded_actions(batch, self.target_actor.head(features), explore=False)
+        own = tf.concat([central.own_features(self.spec, batch, features), actions], -1)
+        values = self.q_values(self.target_critic, batch, own, actions)
+        return {"returns": self.returns(batch, values, self.settings.td_lambda)}
+
+    def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
+        features = self.actor.features(batch)
+        outputs = self.actor.head(features)
+        known = central.own_features(self.spec, batch, features)
+        played = central.joint_actions(self.spec, batch)
+        taken = self.q_values(self.critic, batch, tf.concat([known, played], -1), played)[:-1]
+        # Each agent changes only its own action, and only through that action.
+        changed = [tf.stop_gradient(known), self.encoded_actions(batch, outputs, explore=True)]
+        proposed = self.q_values(self.critic, batch, tf.concat(changed, -1), played)[:-1]
+        size = tf.reduce_mean(tf.square(outputs[:-1]), -1)
+        return {
+            "critic_loss": Loss(tf.square(taken - targets["returns"]), batch.acting),
+            "actor_loss": Loss(-proposed, batch.actor_mask, trains=self.actor),
+            "output_size": Loss(size, batch.actor_mask, self.settings.output_penalty),
+        }
+
+
+class MADDPG(IDDPG):
+    """Each agent's critic also sees the state and the other agents' actions."""
+
+    Settings = MaddpgSettings
+
+    def new_critic(self) -> Critic:
+        images = central.team_images(self.spec, self.settings.critic_input)
+        return self.make_critic(central=True, images=images)
+
+    def q_values(
+        self, critic: Critic, batch: Batch, own: tf.Tensor, joint_actions: tf.Tensor
+    ) -> tf.Tensor:
+        team = central.team_features(self.spec, batch, self.settings.critic_input)
+        return critic(own, team, joint_actions)[..., 0]

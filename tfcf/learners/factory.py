@@ -1,0 +1,52 @@
+"""From a config's `learner.name` to a learner that suits the environment."""
+
+from tfcf.config.schema import Config
+from tfcf.errors import UsageError
+from tfcf.imports import import_object
+from tfcf.learners import COMA, IAC, IDDPG, IPPO, IQL, MADDPG, MAPPO, QMIX, VDN, CentralV
+from tfcf.learners.base import Learner
+from tfcf.spec import EnvSpec
+
+BUILT_IN: dict[str, type[Learner]] = {
+    "coma": COMA,
+    "iac": IAC,
+    "central_v": CentralV,
+    "iql": IQL,
+    "vdn": VDN,
+    "qmix": QMIX,
+    "ippo": IPPO,
+    "mappo": MAPPO,
+    "iddpg": IDDPG,
+    "maddpg": MADDPG,
+}
+
+
+def learner_class(name: str) -> type[Learner]:
+    return BUILT_IN.get(name) or require_learner(import_object(name, "learner.name"))
+
+
+def require_learner(candidate: object) -> type[Learner]:
+    if not (isinstance(candidate, type) and issubclass(candidate, Learner)):
+        raise UsageError(f"learner: {candidate!r} is not a subclass of tfcf.Learner.")
+    return candidate
+
+
+def make_learner(spec: EnvSpec, config: Config, kind: type[Learner] | None = None) -> Learner:
+    """A learner with all its variables, or an error that names the learners that would work."""
+    name = config.learner.name
+    learner = (kind or learner_class(name))(spec, config)
+    if spec.action_kind not in learner.action_kinds:
+        able = [key for key, other in BUILT_IN.items() if spec.action_kind in other.action_kinds]
+        raise UsageError(
+            f"learner.name: {name}, as it is set up, cannot learn this environment's "
+            f"{spec.action_kind.replace('_', '-')} actions. With their defaults, these can: "
+            f"{', '.join(able)}."
+        )
+    if config.learner.reward == "own" and not learner.independent:
+        able = [key for key, other in BUILT_IN.items() if other.independent]
+        raise UsageError(
+            f"learner.reward: {name} learns the team's reward only. These can use each agent's "
+            f"own: {', '.join(able)}."
+        )
+    learner.set_up()
+    return learner

@@ -1,0 +1,1 @@
+"""Keras layers: encoders, recurrent cores, action heads, critics and mixers."""

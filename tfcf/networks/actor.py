@@ -1,0 +1,124 @@
+"""The network that each agent runs on its own observations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import tensorflow as tf
+
+from tfcf.batch import Batch
+from tfcf.config.schema import NetworkConfig
+from tfcf.networks.actions import encode_actions
+from tfcf.networks.cores import CORES
+from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
+from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
+from tfcf.spec import EnvSpec
+
+
+class Step(NamedTuple):
+    """What the agents know when they act: one entry of the `Batch` fields of the same names."""
+
+    observations: tf.Tensor
+    legal: tf.Tensor
+    present: tf.Tensor
+    first: tf.Tensor
+    last_actions: tf.Tensor
+
+
+def memory_size(config: NetworkConfig) -> int:
+    """H."""
+    return CORES[config.recurrent].states * config.hidden if config.recurrent in CORES else 0
+
+
+class Tower(keras.layers.Layer):
+    """One group's encoder, core and head."""
+
+    def __init__(self, spec: EnvSpec, config: NetworkConfig, group: Group, outputs: int) -> None:
+        super().__init__()
+        self.width = max(spec.agents[index].observation_size for index in group)
+        self.shows_id = config.agent_id and len(group) > 1
+        images = spec.agents[group[0]].images
+        self.encoder = None
+        if config.encoder:
+            self.encoder = users_layer(config.encoder, "network.encoder", config.hidden)
+        elif images:
+            self.encoder = ImageEncoder(images)
+        self.embed = keras.layers.Dense(config.hidden, "relu")
+        self.recurrent = config.recurrent in CORES
+        if self.recurrent:
+            self.core = CORES[config.recurrent](config.hidden)
+        else:
+            self.core = keras.layers.Dense(config.hidden, "relu")
+        if config.actor:
+            self.head = users_layer(config.actor, "network.actor", outputs)
+        else:
+            self.head = Mlp([], outputs, scale=0.1)
+        self.built = True
+
+    def states(
+        self, observations: tf.Tensor, last_actions: tf.Tensor, first: tf.Tensor, memory: tf.Tensor
+    ) -> tf.Tensor:
+        """Inputs [T, B, n, F] and memory [B, n, H] -> the core's states [T, B, n, *]."""
+        seen = observations[..., : self.width]
+        inputs = [on_rows(self.encoder, seen) if self.encoder else seen, last_actions]
+        if self.shows_id:
+            inputs.append(identities(seen))
+        embedded = on_rows(self.embed, tf.concat(inputs, -1))
+        if not self.recurrent:
+            return on_rows(self.core, embedded)
+        steps, rows, agents, units = embedded.shape
+        states = self.core.unroll(
+            tf.reshape(embedded, [steps, rows * agents, units]),
+            tf.reshape(first, [steps, rows * agents, 1]),
+            tf.reshape(memory, [rows * agents, memory.shape[-1]]),
+        )
+        return tf.reshape(states, [steps, *memory.shape])
+
+
+class Actor(keras.layers.Layer):
+    """Observations, last actions and memory -> `outputs` numbers an agent: logits, or Q values."""
+
+    def __init__(
+        self, spec: EnvSpec, config: NetworkConfig, groups: Sequence[Group], outputs: int
+    ) -> None:
+        super().__init__()
+        self.spec, self.settings, self.outputs = spec, config, outputs
+        self.groups = tuple(groups)
+        self.towers = [Tower(spec, config, group, outputs) for group in groups]
+        self.built = True
+
+    def step(self, step: Step, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """One step [B, N, ...] -> outputs [B, N, outputs] and the next memory [B, N, H]."""
+        states = self.states(Step(*(field[None] for field in step)), memory)[0]
+        return self.head(states), states[..., : memory.shape[-1]]
+
+    def unroll(self, batch: Batch) -> tf.Tensor:
+        """The outputs at every entry, [T + 1, B, N, outputs]."""
+        return self.head(self.features(batch))
+
+    def features(self, batch: Batch) -> tf.Tensor:
+        """What the head reads at every entry, [T + 1, B, N, hidden]."""
+        return self.states(batch, batch.memory)[..., : self.settings.hidden]
+
+    def head(self, features: tf.Tensor) -> tf.Tensor:
+        """[..., N, hidden or H] -> [..., N, outputs]."""
+        features = features[..., : self.settings.hidden]
+        parts = [
+            on_rows(tower.head, members(features, group))
+            for tower, group in zip(self.towers, self.groups, strict=True)
+        ]
+        return expect_width(reunite(parts, self.groups), self.outputs, "network.actor")
+
+    def states(self, steps: Batch | Step, memory: tf.Tensor) -> tf.Tensor:
+        """Entries [T, B, N, ...] -> the memory after each, or the features if there is none."""
+        first, present = steps.first[..., None], steps.present[..., None]
+        observations = tf.where(present, steps.observations, 0.0)
+        last_actions = observations[..., :0]
+        if self.settings.last_action:
+            encoded = encode_actions(self.spec, steps.last_actions)
+            last_actions = tf.where(present & ~first, encoded, 0.0)
+        parts = [
+            tower.states(*(members(x, group) for x in (observations, last_actions, first, memory)))
+            for tower, group in zip(self.towers, self.groups, strict=True)
+        ]
+        return reunite(parts, self.groups)

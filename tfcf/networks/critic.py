@@ -1,0 +1,121 @@
+"""A value for each agent, from what it knows, what the team knows and what the others do."""
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from tfcf.config.schema import NetworkConfig
+from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
+from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
+from tfcf.spec import ImageShape
+
+
+class CriticTower(keras.layers.Layer):
+    """One group's critic.
+
+    Its first layer is a sum of projections, so the team's features are projected once and not
+    once an agent, and the others' actions cost O(N), not O(N²).
+    """
+
+    def __init__(
+        self, group: Group, hidden: Sequence[int], outputs: int, images: Sequence[ImageShape]
+    ) -> None:
+        super().__init__()
+        self.group, self.units = group, hidden[0]
+        self.encoder = ImageEncoder(images) if images else None
+        self.own = keras.layers.Dense(self.units)
+        self.team = keras.layers.Dense(self.units, use_bias=False)
+        self.effects = ActionEffects(self.units)
+        self.rest = Mlp(hidden[1:], outputs)
+        self.built = True
+
+    def values(
+        self, own: tf.Tensor, team: tf.Tensor | None, actions: tf.Tensor | None
+    ) -> tf.Tensor:
+        first = on_rows(self.own, own)
+        if team is not None:
+            team = on_rows(self.encoder, team) if self.encoder else team
+            first += on_rows(self.team, team)[..., None, :]
+        if actions is not None and actions.shape[-2] > 1:
+            effects = tf.cast(self.effects(actions), tf.float32)
+            first += tf.reduce_sum(effects, -2, keepdims=True) - members(effects, self.group)
+        return on_rows(self.rest, tf.nn.relu(first))
+
+
+class ActionEffects(keras.layers.Layer):
+    """Encoded actions [..., N, E] -> [..., N, units], with separate weights for each agent."""
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.units = units
+
+    def build(self, shape: Sequence[int]) -> None:
+        bound = (6 / (shape[-2] * shape[-1] + self.units)) ** 0.5
+        self.kernel = self.add_weight(
+            shape=(*shape[-2:], self.units),
+            initializer=keras.initializers.RandomUniform(-bound, bound),
+        )
+
+    def call(self, actions: tf.Tensor) -> tf.Tensor:
+        return tf.einsum("...ne,neh->...nh", actions, tf.cast(self.kernel, actions.dtype))
+
+
+class UsersTower(keras.layers.Layer):
+    """One group's critic, when it is a user's layer: that gets each agent's inputs joined."""
+
+    def __init__(self, group: Group, path: str, outputs: int) -> None:
+        super().__init__()
+        self.group, self.outputs = group, outputs
+        self.layer = users_layer(path, "network.critic", outputs)
+        self.built = True
+
+    def values(
+        self, own: tf.Tensor, team: tf.Tensor | None, actions: tf.Tensor | None
+    ) -> tf.Tensor:
+        inputs = [own]
+        if team is not None:
+            inputs.append(tf.repeat(team[..., None, :], len(self.group), -2))
+        if actions is not None:
+            others = members(1 - tf.eye(actions.shape[-2]), self.group)
+            visible = actions[..., None, :, :] * others[..., None]
+            inputs.append(tf.reshape(visible, [*own.shape[:-1], -1]))
+        outputs = on_rows(self.layer, tf.concat(inputs, -1))
+        return expect_width(outputs, self.outputs, "network.critic")
+
+
+class Critic(keras.layers.Layer):
+    """`outputs` values an agent. `images` are those that lead the team's features."""
+
+    def __init__(
+        self,
+        config: NetworkConfig,
+        groups: Sequence[Group],
+        hidden: Sequence[int],
+        outputs: int,
+        images: Sequence[ImageShape] = (),
+    ) -> None:
+        super().__init__(autocast=False)
+        self.groups, self.shows_id = tuple(groups), config.agent_id
+        self.towers = [
+            UsersTower(group, config.critic, outputs)
+            if config.critic
+            else CriticTower(group, hidden, outputs, images)
+            for group in groups
+        ]
+        self.built = True
+
+    def call(
+        self, own: tf.Tensor, team: tf.Tensor | None = None, actions: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """own [..., N, F], team [..., S], encoded actions [..., N, E] -> [..., N, outputs].
+
+        Each agent's values see the other agents' actions, never its own.
+        """
+        parts = []
+        for tower, group in zip(self.towers, self.groups, strict=True):
+            inputs = members(own, group)
+            if self.shows_id and len(group) > 1:
+                inputs = tf.concat([inputs, identities(inputs)], -1)
+            parts.append(tower.values(inputs, team, actions))
+        return reunite(parts, self.groups)

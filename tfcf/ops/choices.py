@@ -1,0 +1,25 @@
+"""Values of discrete actions."""
+
+import tensorflow as tf
+
+# Far below any real logit or value, yet finite, so that sums and gradients stay finite.
+IMPOSSIBLE = -1e30
+
+
+def select(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+    """values [..., A], int actions [...] -> each action's value [...]."""
+    chosen = tf.equal(actions[..., None], tf.range(values.shape[-1], dtype=actions.dtype))
+    return tf.reduce_sum(tf.where(chosen, values, 0.0), -1)
+
+
+def legal_argmax(values: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+    """values [..., A], bool legal [..., A] -> the best legal action, int32 [...]; else 0."""
+    return tf.argmax(tf.where(legal, values, IMPOSSIBLE), -1, output_type=tf.int32)
+
+
+def counterfactual_advantage(q: tf.Tensor, probs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+    """The taken action's Q less the policy's mean Q (Foerster et al. 2018), without gradient.
+
+    q [..., A], probs [..., A], int actions [...] -> [...].
+    """
+    return tf.stop_gradient(select(q, actions) - tf.reduce_sum(probs * q, -1))

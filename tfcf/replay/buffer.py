@@ -1,0 +1,127 @@
+"""One replica's share of the replay buffer, in variables on its device."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import Batch
+from tfcf.errors import UsageError
+
+_LEAST_PRIORITY = 1e-4
+_EXTRA = "extras/"
+
+
+def to_rows(batch: Batch) -> dict[str, tf.Tensor]:
+    """Each field and extra by name, with its rows first."""
+    fields = batch.map(_swap)._asdict()
+    return {_EXTRA + name: value for name, value in fields.pop("extras").items()} | fields
+
+
+def from_rows(rows: Mapping[str, tf.Tensor]) -> Batch:
+    extras = {k.removeprefix(_EXTRA): v for k, v in rows.items() if k.startswith(_EXTRA)}
+    return Batch(**{name: rows[name] for name in Batch._fields[:-1]}, extras=extras).map(_swap)
+
+
+def _swap(row_axis: int, tensor: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(tensor, [1, 0, *range(2, len(tensor.shape))]) if row_axis else tensor
+
+
+class Buffer:
+    """Rows of a `Batch` in `lanes` rings of `slots` rows each.
+
+    A lane takes the rows of a fixed set of environments and gives a fixed share of every sample.
+    So lanes can be dealt to any number of replicas without changing what is sampled.
+
+    Args:
+        like: Arrays by name, as from `to_rows`, whose rows have the shapes and types to store.
+    """
+
+    def __init__(self, lanes: int, slots: int, like: Mapping[str, tf.Tensor]) -> None:
+        self.lanes, self.slots = lanes, slots
+        self.dtypes = {name: tf.as_dtype(value.dtype) for name, value in like.items()}
+        # The last row takes what is not worth keeping. GPUs have no int32 variables.
+        size = lanes * slots + 1
+        self.rows = {
+            name: tf.Variable(
+                tf.zeros([size, *like[name].shape[1:]], tf.int64 if dtype == tf.int32 else dtype),
+                trainable=False,
+            )
+            for name, dtype in self.dtypes.items()
+        }
+        self.priorities = tf.Variable(tf.zeros([size]), trainable=False)
+        self.added = tf.Variable(tf.zeros([lanes], tf.int64), trainable=False)
+
+    def add(self, batch: Batch) -> None:
+        """Deals the rows to the lanes in order, at most `slots` to each, and skips empty ones."""
+        batch = batch.pad_rows(self.lanes)
+        rows = to_rows(batch)
+        if rows.keys() != self.rows.keys():
+            raise UsageError(
+                "Every batch that enters the replay buffer must have the same extras, but "
+                f"{sorted(rows.keys() ^ self.rows.keys())} are in some and not in others."
+            )
+        kept = tf.cast(tf.reshape(tf.reduce_any(batch.valid, 0), [self.lanes, -1]), tf.int64)
+        slots = (self.added[:, None] + tf.cumsum(kept, 1, exclusive=True)) % self.slots
+        places = tf.reshape(tf.where(kept > 0, self._places(slots), self.lanes * self.slots), [-1])
+        for name, variable in self.rows.items():
+            variable.scatter_update(tf.IndexedSlices(tf.cast(rows[name], variable.dtype), places))
+        # A new row is as urgent as any in its lane, so it is soon seen once.
+        highest = tf.reduce_max(self._lane_priorities(), 1, keepdims=True)
+        urgency = tf.broadcast_to(tf.where(highest > 0, highest, 1.0), kept.shape)
+        self.set_priorities(places, tf.reshape(urgency, [-1]))
+        self.added.assign_add(tf.reduce_sum(kept, 1))
+
+    def sample(
+        self, keys: tf.Tensor, per_lane: int, exponent: float, correction: float
+    ) -> tuple[Batch, tf.Tensor]:
+        """`per_lane` rows from each lane, drawn with its key, and their places in the buffer.
+
+        A row's chance follows its priority to the power `exponent`, and its weight is multiplied
+        by (uniform chance / its chance) to the power `correction`.
+        """
+        filled = tf.maximum(tf.minimum(self.added, self.slots), 1)[:, None]
+        draws, weights = ops.uniform(keys, (per_lane,)), 1.0
+        if exponent:
+            mass = self._lane_priorities() ** exponent
+            bounds = tf.cumsum(mass, 1)
+            slots = tf.searchsorted(bounds, draws * bounds[:, -1:], "right", tf.int64)
+            slots = tf.minimum(slots, filled - 1)
+            chosen = tf.gather(mass, slots, batch_dims=1) * tf.cast(filled, tf.float32)
+            weights = tf.reshape(tf.math.divide_no_nan(bounds[:, -1:], chosen), [-1]) ** correction
+        else:
+            slots = tf.minimum(tf.cast(draws * tf.cast(filled, tf.float32), tf.int64), filled - 1)
+        places = tf.reshape(self._places(slots), [-1])
+        batch = from_rows(
+            {k: tf.cast(v.sparse_read(places), self.dtypes[k]) for k, v in self.rows.items()}
+        )
+        row_keys = tf.reshape(ops.fold(keys[:, None], tf.range(per_lane)), [-1])
+        return batch.replace(weight=batch.weight * weights, keys=row_keys), places
+
+    def set_priorities(self, places: tf.Tensor, priorities: tf.Tensor) -> None:
+        priorities = tf.maximum(priorities, _LEAST_PRIORITY)
+        self.priorities.scatter_update(tf.IndexedSlices(priorities, places))
+
+    def get_state(self, used: int) -> dict[str, tf.Tensor]:
+        """The first `used` slots of each lane, each [lanes, used, ...]."""
+        places = self._places(tf.range(used, dtype=tf.int64)[None])
+        state = {
+            f"rows/{name}": tf.cast(variable.sparse_read(places), self.dtypes[name])
+            for name, variable in self.rows.items()
+        }
+        return state | {"priorities": self.priorities.sparse_read(places)}
+
+    def set_state(self, state: Mapping[str, tf.Tensor], added: np.ndarray) -> None:
+        places = self._places(tf.range(state["priorities"].shape[1], dtype=tf.int64)[None])
+        stored = {f"rows/{name}": variable for name, variable in self.rows.items()}
+        for name, variable in (stored | {"priorities": self.priorities}).items():
+            variable.scatter_update(tf.IndexedSlices(tf.cast(state[name], variable.dtype), places))
+        self.added.assign(added)
+
+    def _places(self, slots: tf.Tensor) -> tf.Tensor:
+        """Slots [lanes, n] -> their rows in the variables."""
+        return tf.range(self.lanes, dtype=tf.int64)[:, None] * self.slots + slots
+
+    def _lane_priorities(self) -> tf.Tensor:
+        return tf.reshape(self.priorities[:-1], [self.lanes, self.slots])

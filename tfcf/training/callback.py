@@ -1,0 +1,69 @@
+"""Hooks into a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfcf.batch import Batch
+from tfcf.config import Config
+from tfcf.learners.base import Learner
+from tfcf.training.episodes import Episode
+
+
+@dataclass
+class Progress:
+    """Where a run stands.
+
+    Attributes:
+        is_chief: This process writes the run's folder. Only one of many machines does.
+        update: Updates finished.
+        env_steps: Real team steps so far.
+        simulated_steps: Extra steps spent on counterfactuals.
+    """
+
+    learner: Learner
+    config: Config
+    run_dir: Path
+    is_chief: bool = True
+    update: int = 0
+    env_steps: int = 0
+    simulated_steps: int = 0
+    stopping: bool = False
+
+    def stop(self) -> None:
+        """Ends the run after the current update, with a checkpoint and a last evaluation."""
+        self.stopping = True
+
+
+class Callback:
+    """Override any of the hooks. They run eagerly, between the compiled stages."""
+
+    def on_run_start(self, progress: Progress) -> None:
+        """Before the first rollout, and again on each resume."""
+
+    def on_rollout_end(self, progress: Progress, batch: Batch) -> Batch | None:
+        """The trajectories just played. A returned batch is stored or trained on in their place."""
+
+    def on_episode_end(self, progress: Progress, episode: Episode) -> None:
+        """A training episode: its `env`, `team_return`, `length` and `won`."""
+
+    def on_update_start(self, progress: Progress, batch: Batch) -> Batch | None:
+        """The batch about to be trained on. A returned one replaces it."""
+
+    def on_update_end(
+        self, progress: Progress, metrics: dict[str, float]
+    ) -> Mapping[str, float] | None:
+        """The update's losses and gradient norms. Returned numbers are logged with them."""
+
+    def on_evaluation_end(self, progress: Progress, result: dict[str, Any]) -> None:
+        """`episodes`, `return_mean`, `return_std` and `win_rate`."""
+
+    def on_run_end(self, progress: Progress, summary: dict[str, Any]) -> None:
+        """What `summary.json` holds, also after an interrupt."""
+
+    def get_state(self) -> Any:
+        """Anything that JSON can hold, to keep in each checkpoint."""
+
+    def set_state(self, state: Any) -> None:
+        """Takes back what `get_state` gave, on a resume, before `on_run_start`."""

@@ -1,0 +1,116 @@
+"""Checkpoints: one `.npz` file each, written atomically, read without unpickling.
+
+Arrays are named `part/name`. The array `header` holds UTF-8 JSON with `format_version`.
+"""
+
+import contextlib
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar
+
+import numpy as np
+from absl import logging
+
+from tfcf.errors import RunError, UsageError
+
+FORMAT_VERSION = 1
+Value = TypeVar("Value")
+
+
+class Checkpoint(NamedTuple):
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+
+def under(prefix: str, named: Mapping[str, Value]) -> dict[str, Value]:
+    """The entries whose names start with `prefix`, without it."""
+    return {k.removeprefix(prefix): v for k, v in named.items() if k.startswith(prefix)}
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror or error}. Earlier checkpoints are intact; "
+            "mend that and continue with --resume."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write(path: Path, checkpoint: Checkpoint) -> None:
+    header = json.dumps({"format_version": FORMAT_VERSION, **checkpoint.header})
+    arrays: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
+    with replacing(path) as file:
+        np.savez(file, **arrays, **checkpoint.arrays)
+
+
+def save(folder: Path, checkpoint: Checkpoint, env_steps: int, keep: int) -> None:
+    """Adds a checkpoint to `folder`, and only then drops all but the newest `keep`."""
+    path = folder / f"{env_steps:012d}.npz"
+    write(path, checkpoint)
+    # Later ones are those that a resume passed over as damaged; they must not displace this one.
+    for old in [other for other in listed(folder) if other <= path][keep:]:
+        old.unlink()
+
+
+def listed(folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted(folder.glob("[0-9]*.npz"), reverse=True)
+
+
+def load_newest(folder: Path, prefix: str = "") -> Checkpoint:
+    """The newest whole checkpoint, with only the arrays whose names start with `prefix`."""
+    paths = listed(folder)
+    for path in paths:
+        try:
+            return _read(path, prefix)
+        except UsageError:
+            raise
+        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            logging.warning("Passing over the damaged checkpoint %s (%s).", path, error)
+    problem = "Every checkpoint is damaged" if paths else "There is no checkpoint"
+    raise UsageError(f"{problem} in {folder}. Restore one from a copy, or train in a new folder.")
+
+
+def _read(path: Path, prefix: str) -> Checkpoint:
+    """Reading an array checks its CRC."""
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise zipfile.BadZipFile("cut off, or no checkpoint")
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as stored:
+            header = json.loads(stored["header"].tobytes())
+            if header["format_version"] > FORMAT_VERSION:
+                raise UsageError(
+                    f"{path} has format version {header['format_version']}, and this tfcf reads "
+                    f"up to {FORMAT_VERSION}. Upgrade tfcf."
+                )
+            names = [name for name in stored.files if name.startswith(prefix) and name != "header"]
+            return Checkpoint(header, {name: stored[name] for name in names})
+
+
+def assign(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray], source: str) -> None:
+    """Sets every variable from the array of its name, or none if any does not fit."""
+    wanted = {name: tuple(variable.shape) for name, variable in variables.items()}
+    stored = {name: array.shape for name, array in arrays.items()}
+    if wanted != stored:
+        name = min(key for key in wanted | stored if wanted.get(key) != stored.get(key))
+        raise UsageError(
+            f"{source} does not fit this learner and environment: {name} is "
+            f"{stored.get(name, 'absent')} there and {wanted.get(name, 'absent')} here."
+        )
+    for name, variable in variables.items():
+        variable.assign(arrays[name])

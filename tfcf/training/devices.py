@@ -1,0 +1,45 @@
+"""Chooses the devices, and the `tf.distribute` strategy over them."""
+
+import contextlib
+import functools
+
+import tensorflow as tf
+
+from tfcf.errors import UsageError
+
+# Logical devices can be made only before TensorFlow first runs, and idle ones cost nothing, so a
+# few are set aside for later runs in the same process.
+_SPARE_CPUS = 8
+
+
+def local_devices(replicas: int | str) -> tuple[str, ...]:
+    """This machine's devices for `distribute.replicas`."""
+    gpus = tf.config.get_visible_devices("GPU")
+    count = (len(gpus) or 1) if replicas == "auto" else int(replicas)
+    if gpus and count > len(gpus):
+        raise UsageError(
+            f"distribute.replicas: {count} asked for, but {len(gpus)} GPUs are visible."
+        )
+    # Both calls raise once TensorFlow has run; the devices are then as their user set them up.
+    with contextlib.suppress(RuntimeError, ValueError):
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    if not gpus and len(tf.config.get_logical_device_configuration(cpu) or []) < count:
+        with contextlib.suppress(RuntimeError):
+            logical = [tf.config.LogicalDeviceConfiguration()] * max(count, _SPARE_CPUS)
+            tf.config.set_logical_device_configuration(cpu, logical)
+    if not gpus and len(tf.config.get_logical_device_configuration(cpu) or [cpu]) < count:
+        raise UsageError(
+            f"distribute.replicas: {count} logical CPUs cannot be made, because TensorFlow has "
+            "already run in this process with fewer. Train before any other use of TensorFlow, or "
+            "call tf.config.set_logical_device_configuration first."
+        )
+    return tuple(f"/{'GPU' if gpus else 'CPU'}:{index}" for index in range(count))
+
+
+@functools.cache
+def make_strategy(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    on_cpu = "CPU" in devices[0]
+    reducer = tf.distribute.ReductionToOneDevice() if on_cpu else None
+    return tf.distribute.MirroredStrategy(list(devices), cross_device_ops=reducer)

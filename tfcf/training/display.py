@@ -1,0 +1,55 @@
+"""What a run shows: a bar on a terminal, plain lines anywhere else."""
+
+import datetime
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def describe_scores(scores: Mapping[str, Any]) -> str:
+    parts = []
+    if scores.get("return_mean") is not None:
+        parts.append(f"return {scores['return_mean']:.2f}")
+    if scores.get("win_rate") is not None:
+        parts.append(f"win rate {scores['win_rate']:.1%}")
+    return "  ".join(parts)
+
+
+class Display:
+    def __init__(self, total_steps: int, quiet: bool) -> None:
+        self.total_steps = total_steps
+        self.console = Console(quiet=quiet, markup=False, highlight=False, soft_wrap=True)
+        self._last_line = -_SECONDS_BETWEEN_LINES
+        self._bar: Progress | None = None
+
+    def say(self, text: str) -> None:
+        self.console.print(text)
+
+    def show(self, line: Mapping[str, Any]) -> None:
+        """Shows a line of training metrics."""
+        steps, speed = line["env_steps"], line["steps_per_second"]
+        left = datetime.timedelta(
+            seconds=round(max(0, self.total_steps - steps) / max(speed, 1e-3))
+        )
+        parts = (f"{steps:,} steps", f"{speed:,.0f} steps/s", describe_scores(line), f"{left} left")
+        text = "  ".join(filter(None, parts))
+        if self.console.is_terminal:
+            if self._bar is None:
+                columns = (BarColumn(None), TaskProgressColumn(), TextColumn("{task.description}"))
+                self._bar = Progress(*columns, console=self.console, refresh_per_second=2)
+                self._task = self._bar.add_task(text, total=self.total_steps)
+                self._bar.start()
+            self._bar.update(self._task, completed=steps, description=text)
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(text)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None

@@ -1,0 +1,119 @@
+"""Calls the callbacks, and checks what they give back."""
+
+import inspect
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfcf.batch import Batch
+from tfcf.config.schema import Plugin
+from tfcf.errors import RunError, UsageError
+from tfcf.imports import import_object
+from tfcf.training.callback import Callback, Progress
+from tfcf.training.replicas import Replicas
+
+_RESERVED_METRICS = {"env_steps", "update", "wall_seconds", "steps_per_second"}
+
+
+def make_plugin(plugin: Plugin, key: str) -> Any:
+    """An instance of the class that a config names under `key`, with its options."""
+    kind = import_object(plugin.name, key)
+    try:
+        inspect.signature(kind).bind(**plugin.options)
+    except TypeError as error:
+        raise UsageError(f"{key}: cannot make {plugin.name}: {error}.") from error
+    return kind(**plugin.options)
+
+
+def make_callbacks(named: Sequence[Plugin], given: Sequence[Callback]) -> list[Callback]:
+    callbacks = [*(make_plugin(plugin, "callbacks") for plugin in named), *given]
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise UsageError(f"callbacks: {callback!r} is not an instance of tfcf.Callback.")
+    return callbacks
+
+
+class Hooks:
+    def __init__(
+        self, callbacks: Sequence[Callback], progress: Progress, replicas: Replicas
+    ) -> None:
+        self.callbacks, self.progress, self.replicas = callbacks, progress, replicas
+
+    def listeners(self, hook: str) -> list[Callable[..., Any]]:
+        """Only hooks that are overridden, so that no data is fetched for nobody."""
+        methods = [getattr(callback, hook) for callback in self.callbacks]
+        return [m for m in methods if getattr(m, "__func__", None) is not getattr(Callback, hook)]
+
+    def notify(self, hook: str, *arguments: Any) -> None:
+        for listener in self.listeners(hook):
+            listener(self.progress, *arguments)
+
+    def offer_batch(self, hook: str, shards: list[Batch]) -> list[Batch]:
+        """The shards, or those of the batch that the callbacks put in their place."""
+        listeners = self.listeners(hook)
+        if not listeners:
+            return shards
+        batch = original = self.replicas.join_batch(shards)
+        for listener in listeners:
+            returned = listener(self.progress, batch)
+            if returned is not None:
+                batch = self._checked(returned, _name(listener))
+        return shards if batch is original else self.replicas.split_batch(batch)
+
+    def more_metrics(self, metrics: dict[str, float]) -> dict[str, float]:
+        for listener in self.listeners("on_update_end"):
+            returned = listener(self.progress, dict(metrics))
+            try:
+                added = {str(name): float(value) for name, value in (returned or {}).items()}
+            except (AttributeError, TypeError, ValueError) as error:
+                raise UsageError(
+                    f"{_name(listener)} must return None or a dict of numbers, not {returned!r}."
+                ) from error
+            if taken := _RESERVED_METRICS & added.keys():
+                raise UsageError(f"{_name(listener)} cannot log {min(taken)!r}: the run does.")
+            metrics = metrics | added
+        return metrics
+
+    def get_state(self) -> dict[str, Any]:
+        states = {name: callback.get_state() for name, callback in self._named().items()}
+        for name, state in states.items():
+            try:
+                json.dumps(state)
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"get_state of {name} must give JSON data: {error}.") from error
+        return states
+
+    def set_state(self, states: Mapping[str, Any]) -> None:
+        for name, callback in self._named().items():
+            if states.get(name) is not None:
+                callback.set_state(states[name])
+
+    def _named(self) -> dict[str, Callback]:
+        """By class and turn, so that adding a callback on a resume does not shift the others."""
+        turns: Counter[str] = Counter()
+        named = {}
+        for callback in self.callbacks:
+            kind = type(callback).__name__
+            named[f"{kind}/{turns[kind]}"] = callback
+            turns[kind] += 1
+        return named
+
+    def _checked(self, batch: Any, source: str) -> Batch:
+        if not isinstance(batch, Batch):
+            raise UsageError(f"{source} must return None or a tfcf.Batch, not {type(batch)}.")
+        learner = self.progress.learner
+        batch = batch.conform(learner.spec, learner.memory_size, source)
+        # A compiled ReLU turns a NaN into 0, so the loss would not show it.
+        for name, counted in (("observations", batch.present), ("state", ...), ("memory", ...)):
+            if not np.isfinite(getattr(batch, name).numpy()[counted]).all():
+                raise RunError(f"{source} returned a NaN or an infinity in batch.{name}.")
+        if not np.isfinite(batch.rewards.numpy()[batch.valid]).all():
+            raise RunError(f"{source} returned a NaN or an infinity in batch.rewards.")
+        return batch
+
+
+def _name(listener: Callable[..., Any]) -> str:
+    return getattr(listener, "__qualname__", repr(listener))

@@ -1,0 +1,92 @@
+"""Collection from Python environments: one compiled policy call a step, for all of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import ENTRY_FIELDS, Batch
+from tfcf.envs.host import HostEnvs, HostStep
+from tfcf.learners.base import Learner
+from tfcf.networks.actor import Step
+from tfcf.training.collector import TRAINING, Collector, not_finite, played_batch
+from tfcf.training.episodes import Report
+from tfcf.training.replicas import Replicas
+
+_OUTCOME = ("rewards", "agent_rewards", "terminated", "truncated", "valid")
+
+
+class Carry(NamedTuple):
+    """This machine's environments between rollouts."""
+
+    envs: HostEnvs
+    keys: tf.Tensor
+    seen: HostStep
+    last_actions: np.ndarray
+    memory: tf.Tensor
+
+
+class HostCollector(Collector):
+    """A Python environment's state cannot be saved, so a resumed run starts new episodes.
+
+    `envs_for(stream)` gives the environments for training or for evaluation.
+    """
+
+    def __init__(
+        self, envs_for: Callable[[int], HostEnvs], learner: Learner, replicas: Replicas
+    ) -> None:
+        super().__init__(learner, replicas)
+        self.envs_for = envs_for
+        self._act = replicas.compile(self._decide_at)
+        if replicas.mode == "graph":
+            self._act = replicas.function(self._act)
+
+    def start(self, stream: int) -> Carry:
+        envs = self.envs_for(stream)
+        keys = tf.concat(self.replicas.scatter(self.env_keys(stream)), 0)
+        # A resumed run must not replay the episodes that it began with.
+        seeds = ops.fold(keys, -1 - self.rollouts * (stream == TRAINING)).numpy() % 2**31
+        blank = Batch.zeros(self.spec, self.learner.memory_size, 1, envs.num_envs)
+        seen = envs.reset(seeds.tolist())
+        return Carry(envs, keys, seen, blank.previous_actions.numpy(), blank.memory)
+
+    def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
+        envs, keys, seen, last_actions, memory = carry
+        steps, actions, log_probs = [seen], [], []
+        for t in range(self.length + 1):
+            step = Step(seen.observations, seen.legal, seen.present, seen.first, last_actions)
+            clock = np.array([rollout * self.length + t, greedy], np.int64)
+            chosen, log_prob, next_memory = self._act(step, memory, keys, clock)
+            actions.append(chosen.numpy())
+            log_probs.append(log_prob.numpy())
+            if not np.isfinite(log_probs[-1]).all():
+                raise not_finite("the policy's logits", np.argwhere(~np.isfinite(log_prob))[0, 0])
+            if t < self.length:
+                last_actions, memory = actions[-1], next_memory
+                seen = envs.step(last_actions)
+                steps.append(seen)
+        whole = HostStep(*map(np.stack, zip(*steps, strict=True)))
+        fields = {
+            **{name: getattr(whole, name) for name in ENTRY_FIELDS},
+            **{name: getattr(whole, name)[1:] for name in _OUTCOME},
+            "actions": np.stack(actions[:-1]),
+            "log_probs": np.stack(log_probs[:-1]),
+            "previous_actions": carry.last_actions,
+            "next_actions": actions[-1],
+            "memory": carry.memory,
+        }
+        batch = played_batch(
+            ops.fold(keys, rollout * self.length),
+            **{name: tf.convert_to_tensor(value) for name, value in fields.items()},
+        )
+        ended = whole.terminated | whole.truncated
+        rows = np.stack([whole.rewards, whole.valid, ended, whole.won, whole.dropped])[:, 1:]
+        report = self.replicas.gather(np.split(rows, len(self.replicas.devices), 2), axis=2)
+        carry = Carry(envs, keys, seen, last_actions, memory)
+        return carry, self.replicas.split_batch(batch), Report(*report)
+
+    def _decide_at(self, step: Step, memory: tf.Tensor, keys: tf.Tensor, clock: tf.Tensor) -> Any:
+        step = Step(*map(tf.convert_to_tensor, step))
+        return self.decide(step, memory, ops.fold(keys, clock[0]), clock[1] > 0)

@@ -1,0 +1,158 @@
+"""The parts of a run that compute, put together: environments, learner, replay and updates."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfcf.batch import Batch
+from tfcf.config import Config
+from tfcf.envs.host import HostEnvs
+from tfcf.envs.python import make_host_envs
+from tfcf.envs.python.codec import TeamCodec
+from tfcf.envs.tasks import make_task
+from tfcf.errors import UsageError
+from tfcf.learners.base import Learner
+from tfcf.learners.factory import learner_class, make_learner
+from tfcf.training import checkpoints
+from tfcf.training.collector import TRAINING, Collector, Rollout
+from tfcf.training.host_collector import HostCollector
+from tfcf.training.memory import SMALLEST_SPEC, require_fit
+from tfcf.training.replay import Replay
+from tfcf.training.replicas import Replicas
+from tfcf.training.tensor_collector import TensorCollector
+from tfcf.training.updater import Updater
+
+EnvFactory = Callable[..., Any]
+
+
+class Job:
+    """Knows nothing of folders, callbacks or clocks. `close` it to end its environments.
+
+    Attributes:
+        codec: The JSON of the `TeamCodec` between the environment's spaces and the networks.
+    """
+
+    def __init__(
+        self, config: Config, kind: type[Learner] | None = None, factory: EnvFactory | None = None
+    ) -> None:
+        self.config, self._factory = config, factory
+        self._envs: dict[int, HostEnvs] = {}
+        kind = kind or learner_class(config.learner.name)
+        self.replicas = replicas = Replicas(config.distribute.replicas, config.train.compile)
+        self._local_envs = replicas.share_of(config.env.num_envs, "env.num_envs")
+        self._local_envs *= len(replicas.devices)
+        try:
+            self._assemble(kind)
+        except BaseException:
+            self.close()
+            raise
+
+    def _assemble(self, kind: type[Learner]) -> None:
+        config, replicas = self.config, self.replicas
+        machines = replicas.count // len(replicas.devices)
+        require_fit(config, SMALLEST_SPEC, kind.off_policy, machines)
+        self.task = make_task(config.env) if config.env.is_tensor_task else None
+        if self.task is None:
+            self.spec, self.codec = self.envs_for(TRAINING).spec, self.envs_for(TRAINING).codec
+        else:
+            self.spec, self.codec = self.task.spec, TeamCodec.for_spec(self.task.spec).to_json()
+        require_fit(config, self.spec, kind.off_policy, machines)
+        with replicas.strategy.scope():
+            self.learner = make_learner(self.spec, config, kind)
+        self.collector: Collector = (
+            HostCollector(self.envs_for, self.learner, replicas)
+            if self.task is None
+            else TensorCollector(self.task, self.learner, replicas)
+        )
+        self.updater = Updater(self.learner, replicas)
+        self.replay = Replay(self.learner, replicas) if kind.off_policy else None
+        self._check_schedule()
+
+    def envs_for(self, stream: int) -> HostEnvs:
+        """Evaluation has Python environments of its own, so that it does not shift training."""
+        if stream not in self._envs:
+            self._envs[stream] = make_host_envs(self.config.env, self._local_envs, self._factory)
+        return self._envs[stream]
+
+    def collect(self, env_steps: int) -> Rollout:
+        """A rollout, under the schedules' values at `env_steps`. Its update has the same ones."""
+        settings = self.config.learner
+        done = min(1.0, env_steps / settings.epsilon_steps)
+        epsilon = settings.epsilon_start + done * (settings.epsilon_end - settings.epsilon_start)
+        self.learner.epsilon.assign(epsilon)
+        self.learner.env_steps.assign(float(env_steps))
+        return self.collector.collect()
+
+    def store(self, shards: list[Batch], env_steps: int) -> int:
+        """Takes in a rollout, and says how many updates it earns."""
+        if self.replay is None:
+            self._newest = shards
+            return 1
+        self.replay.add(shards)
+        self.updater.observe_inputs(shards)
+        warm = env_steps >= self.config.replay.warmup_steps
+        return self.config.replay.updates_per_rollout * warm
+
+    def next_batch(self, updates_done: int) -> list[Batch]:
+        return self._newest if self.replay is None else self.replay.sample(updates_done)
+
+    def update(self, shards: list[Batch], updates_done: int) -> dict[str, float]:
+        metrics = self.updater.update(shards, updates_done)
+        if self.replay is None:
+            # Only now, so that the update saw its inputs scaled as the acting policy did.
+            self.updater.observe_inputs(self._newest)
+        else:
+            self.replay.reprioritize(self.updater.priorities)
+        return metrics
+
+    def can_save_alone(self) -> bool:
+        """Whether a checkpoint made after a failure would be good, and needs no other machine."""
+        finite = all(np.isfinite(weights).all() for weights in self.learner.get_weights())
+        return finite and self.replicas.count == len(self.replicas.devices)
+
+    def describe(self) -> dict[str, Any]:
+        """What rebuilds the policy without the environment, as JSON."""
+        config = self.config.model_dump(mode="json")
+        return {"config": config, "spec": self.spec.to_json(), "codec": self.codec}
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        """Everything that later updates depend on, in a form that suits any replica count."""
+        parts: dict[str, Mapping[str, Any]] = {
+            "learner": self.learner.inventory.named,
+            "optimizer": self.updater.optimizers.named,
+            "collector": self.collector.get_state(),
+            "replay": self.replay.get_state() if self.replay else {},
+        }
+        return {
+            f"{part}/{name}": value.numpy() if hasattr(value, "numpy") else value
+            for part, named in parts.items()
+            for name, value in named.items()
+        }
+
+    def set_state(self, arrays: Mapping[str, np.ndarray], source: str) -> None:
+        under = checkpoints.under
+        checkpoints.assign(self.learner.inventory.named, under("learner/", arrays), source)
+        checkpoints.assign(self.updater.optimizers.named, under("optimizer/", arrays), source)
+        self.collector.set_state(under("collector/", arrays))
+        if self.replay is not None:
+            self.replay.set_state(under("replay/", arrays))
+
+    def close(self) -> None:
+        for envs in self._envs.values():
+            envs.close()
+
+    def _check_schedule(self) -> None:
+        schedule, length = self.updater.schedule, self.config.train.rollout_length
+        if length % (schedule.chunk_length or length):
+            raise UsageError(
+                f"learner.chunk_length: {schedule.chunk_length} does not divide "
+                f"train.rollout_length, {length}."
+            )
+        total = self.config.replay.batch_size if self.replay else self.config.env.num_envs
+        rows = total // self.replicas.count * length // (schedule.chunk_length or length)
+        if rows % schedule.minibatches:
+            raise UsageError(
+                f"learner.minibatches: {schedule.minibatches} does not divide the {rows} rows that "
+                "each replica has. Change it, env.num_envs or learner.chunk_length."
+            )

@@ -1,0 +1,67 @@
+"""The memory that a run needs, has and used."""
+
+import sys
+from pathlib import Path
+
+import psutil
+
+from tfcf.config import Config
+from tfcf.errors import UsageError
+from tfcf.networks.sharing import agent_groups
+from tfcf.spec import AgentSpec, EnvSpec
+
+# Stands in before the environments are made, since too many of them would never finish starting.
+SMALLEST_SPEC = EnvSpec((AgentSpec("agent", 1, (1,)),), state_size=1)
+_PYTHON_ENV_BYTES = 20_000
+
+
+def require_fit(config: Config, spec: EnvSpec, off_policy: bool, machines: int = 1) -> None:
+    """Refuses sizes whose least need is more than this machine has."""
+    network, agents, length = config.network, spec.num_agents, config.train.rollout_length
+    step = 4 * (agents * (spec.observation_size + 4) + spec.state_size) + agents * spec.num_actions
+    rows = config.replay.batch_size if off_policy else config.env.num_envs
+    # Some ten activations a unit are kept for the backward pass; Adam makes four of each weight.
+    activations = 4 * 10 * agents * network.hidden
+    widths = 6 * network.hidden**2 + spec.observation_size * network.hidden
+    if not off_policy:
+        widths += network.critic_hidden**2
+    env_bytes = 0 if config.env.is_tensor_task else _PYTHON_ENV_BYTES
+    sharded = {
+        "env.num_envs x train.rollout_length": config.env.num_envs * (length * step + env_bytes),
+        f"{'replay.batch_size' if off_policy else 'env.num_envs'} x train.rollout_length x "
+        "network.hidden": rows * length * activations,
+        # Once in the buffer, and once more on its way into a checkpoint.
+        "replay.capacity": 2 * config.replay.capacity * step * off_policy,
+    }
+    needs = {key: need / machines for key, need in sharded.items()}
+    groups = len(agent_groups(spec, config.learner.sharing))
+    needs["network.hidden and network.critic_hidden"] = 4 * 4 * groups * widths
+    needed, limit = sum(needs.values()), _memory_limit()
+    if needed > limit:
+        raise UsageError(
+            f"This run needs at least {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{limit / 1e9:,.1f} GB. The largest part grows with {max(needs, key=needs.__getitem__)}."
+        )
+
+
+def _memory_limit() -> int:
+    limits = [psutil.virtual_memory().total]
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.is_file() and (text := container.read_text().strip()).isdigit():
+        limits.append(int(text))
+    return min(limits)
+
+
+def peak_rss_mb() -> float:
+    status = Path("/proc/self/status")
+    if status.is_file():
+        # Unlike getrusage, this leaves out the peak of the process that started this one.
+        for line in status.read_text().splitlines():
+            if line.startswith("VmHWM:"):
+                return int(line.split()[1]) / 1024
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 2**20
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,131 @@
+"""Replay for off-policy learners: a buffer on each replica, and burn-in."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import Batch
+from tfcf.errors import UsageError
+from tfcf.learners.base import Learner
+from tfcf.replay.buffer import Buffer, from_rows, to_rows
+from tfcf.training.checkpoints import under
+from tfcf.training.collector import REPLAY
+from tfcf.training.replicas import Replicas
+
+
+class Replay:
+    """A stored row is a rollout's, led by the last `burn_in` steps of the rollout before."""
+
+    def __init__(self, learner: Learner, replicas: Replicas) -> None:
+        self.learner, self.replicas = learner, replicas
+        config = learner.config
+        self.settings, self.length = config.replay, config.train.rollout_length
+        num_envs = config.env.num_envs
+        replicas.share_of(self.settings.batch_size, "replay.batch_size")
+        if self.settings.capacity < num_envs * self.length:
+            raise UsageError(
+                f"replay.capacity: {self.settings.capacity} steps cannot hold one rollout, which "
+                f"is env.num_envs x train.rollout_length = {num_envs * self.length}."
+            )
+        if self.settings.burn_in > self.length:
+            raise UsageError(
+                f"replay.burn_in: {self.settings.burn_in} is more than train.rollout_length, "
+                f"{self.length}."
+            )
+        self.lanes = math.gcd(self.settings.batch_size, num_envs)
+        self.slots = math.ceil(self.settings.capacity / self.length / self.lanes)
+        self.burn_in = self.settings.burn_in if learner.memory_size else 0
+        self.buffers: list[Buffer] = []
+        self._tails: list[Batch] = []
+        self._places: list[tf.Tensor] = []
+        self._lane_keys = replicas.scatter(
+            ops.fold(ops.fold(config.seed, REPLAY), tf.range(self.lanes)).numpy()
+        )
+        self._lead = replicas.function(
+            lambda *shards: replicas.run(replicas.compile(self._with_tail), *shards)
+        )
+        self._add = replicas.function(lambda rows: replicas.run(Buffer.add, self.buffers, rows))
+        self._sample = replicas.function(self._sample_everywhere)
+        self._reprioritize = replicas.function(
+            lambda *shards: replicas.run(Buffer.set_priorities, self.buffers, *shards)
+        )
+
+    def add(self, shards: Sequence[Batch]) -> None:
+        """Stores a rollout."""
+        shards = list(shards)
+        if self.burn_in:
+            tails = self._tails or [self._blank_tail(batch) for batch in shards]
+            shards, self._tails = map(list, zip(*self._lead(tails, shards), strict=True))
+        if not self.buffers:
+            self._make_buffers(to_rows(shards[0]))
+        self._add(shards)
+
+    def sample(self, update: int) -> list[Batch]:
+        results = self._sample(tf.constant(update, tf.int64))
+        shards, self._places = map(list, zip(*results, strict=True))
+        return shards
+
+    def reprioritize(self, priorities: Sequence[tf.Tensor | None]) -> None:
+        """Sets the priorities of the rows last sampled."""
+        if not self.settings.priority:
+            return
+        if any(p is None or p.shape != self._places[0].shape for p in priorities):
+            raise UsageError(
+                "replay.priority needs one priority for each sampled row: the update must keep "
+                "the sample's rows, and `gradients` must give the metric 'priority'."
+            )
+        self._reprioritize(self._places, list(priorities))
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        if not self.buffers:
+            return {}
+        added = self.replicas.gather([buffer.added for buffer in self.buffers])
+        states = [buffer.get_state(min(added.max(), self.slots)) for buffer in self.buffers]
+        for state, tail in zip(states, self._tails, strict=False):
+            state |= {f"tail/{name}": value for name, value in to_rows(tail).items()}
+        whole = {name: self.replicas.gather([s[name] for s in states]) for name in states[0]}
+        return whole | {"added": added}
+
+    def set_state(self, arrays: Mapping[str, np.ndarray]) -> None:
+        if not arrays:
+            return
+        self._make_buffers({name: value[0] for name, value in under("rows/", arrays).items()})
+        shards = {name: self.replicas.scatter(value) for name, value in arrays.items()}
+        for index, buffer in enumerate(self.buffers):
+            own = {name: values[index] for name, values in shards.items()}
+            buffer.set_state(own, own["added"])
+            if self.burn_in:
+                with tf.device(self.replicas.devices[index]):
+                    self._tails.append(from_rows(under("tail/", own)))
+
+    def _make_buffers(self, like: Mapping[str, tf.Tensor]) -> None:
+        for device in self.replicas.devices:
+            with tf.device(device):
+                self.buffers.append(Buffer(self.lanes // self.replicas.count, self.slots, like))
+
+    def _blank_tail(self, batch: Batch) -> Batch:
+        return batch.window(0, self.burn_in, batch.memory).map(lambda _, x: tf.zeros_like(x))
+
+    def _with_tail(self, tail: Batch, batch: Batch) -> tuple[Batch, Batch]:
+        start = self.length - self.burn_in
+        memory = self.learner.memories(self.learner.scaled(batch))[start]
+        return tail.then(batch), batch.window(start, self.length, memory)
+
+    def _sample_everywhere(self, update: tf.Tensor) -> list[tuple[Batch, tf.Tensor]]:
+        def sample(buffer: Buffer, keys: tf.Tensor) -> tuple[Batch, tf.Tensor]:
+            batch, places = buffer.sample(
+                ops.fold(keys, update),
+                self.settings.batch_size // self.lanes,
+                self.settings.priority,
+                self.settings.priority_correction,
+            )
+            return self.replicas.compile(self._burn_in)(batch) if self.burn_in else batch, places
+
+        return self.replicas.run(sample, self.buffers, self._lane_keys)
+
+    def _burn_in(self, row: Batch) -> Batch:
+        lead = self.learner.scaled(row.window(0, self.burn_in, row.memory))
+        return row.window(self.burn_in, row.length, self.learner.memories(lead)[-1])

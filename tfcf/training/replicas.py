@@ -1,0 +1,177 @@
+"""Runs functions on every replica. Per-replica data is a list, one entry a local device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf.batch import Batch
+from tfcf.errors import UsageError
+from tfcf.ops.reduce import keep_ledger
+from tfcf.training.devices import local_devices, make_strategy
+
+
+class Replicas:
+    """The devices of a run, and how functions are compiled for them.
+
+    XLA goes around each replica's own work only: around `strategy.run` or an all-reduce it fails
+    on logical CPUs.
+
+    Attributes:
+        count: Replicas on all machines.
+        devices: This machine's.
+        first: The index, among all replicas, of this machine's first.
+    """
+
+    def __init__(self, requested: int | str, mode: str) -> None:
+        self.mode = mode
+        self.strategy = make_strategy(local_devices(requested))
+        self.devices: tuple[str, ...] = self.strategy.extended.worker_devices
+        self.count: int = self.strategy.num_replicas_in_sync
+        ids: list[int] = []
+        self._indices = self.strategy.experimental_distribute_values_from_function(
+            lambda context: _append(ids, context.replica_id_in_sync_group)
+        )
+        self.first = ids[0]
+        with self.strategy.scope():
+            self._anchor = tf.Variable(0.0, trainable=False)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.first == 0
+
+    def share_of(self, total: int, key: str) -> int:
+        """Each replica's share of the `total` that the config gives under `key`."""
+        if total % self.count:
+            raise UsageError(
+                f"{key}: {total} does not divide among {self.count} replicas. "
+                f"Use {total + -total % self.count}, or another distribute.replicas."
+            )
+        return total // self.count
+
+    def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Makes one graph of a function that calls `run` and `on_each`."""
+        return function if self.mode == "eager" else tf.function(function, autograph=False)
+
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compiles one device's work."""
+        if self.mode != "xla":
+            return function
+        return tf.function(function, jit_compile=True, autograph=False)
+
+    def run(self, function: Callable[..., Any], *shards: Sequence[Any]) -> list[Any]:
+        """`function(*one entry of each of shards)` on each replica, uncompiled."""
+        results: list[Any] = [None] * len(self.devices)
+
+        def on_replica(index: int) -> None:
+            results[index] = function(*(shard[index] for shard in shards))
+
+        self.strategy.run(on_replica, args=(self._indices,))
+        return results
+
+    def run_and_sum(
+        self, function: Callable[..., tuple[Any, Any]], *shards: Sequence[Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """Compiles and runs a function that gives (a result, a float32 nest to sum over replicas).
+
+        The function may use the global sums of `tfcf.ops.reduce`.
+        """
+        receivers: list[Callable[[tf.Tensor], None]] = []
+
+        def sums_needed(*arguments: Any) -> list[tf.Tensor]:
+            with keep_ledger() as ledger:
+                function(*arguments)
+            return ledger.local
+
+        def with_totals(totals: list[tf.Tensor] | None, *arguments: Any) -> Any:
+            with keep_ledger(totals) as ledger:
+                result, summed = function(*arguments)
+            receivers[:] = [receiver for receiver, _ in ledger.deferred]
+            return result, (summed, [local for _, local in ledger.deferred])
+
+        def on_replica(*arguments: Any) -> Any:
+            totals = self._sum(self.compile(sums_needed)(*arguments)) if self.count > 1 else None
+            result, local = self.compile(with_totals)(totals, *arguments)
+            return result, *self._sum(local)
+
+        def deliver(totals: list[tf.Tensor]) -> None:
+            for receiver, total in zip(receivers, totals, strict=True):
+                receiver(total)
+
+        results, sums, deferred = zip(*self.run(on_replica, *shards), strict=True)
+        if receivers:
+            self.on_each(deliver, deferred)
+        return list(results), list(sums)
+
+    def on_each(self, function: Callable[..., Any], *shards: Sequence[Any]) -> Any:
+        """Compiles and runs a function that changes mirrored variables, once for each copy.
+
+        Every replica must be given the same values. Gives the first one's result.
+        """
+        results: list[Any] = []
+
+        def on_copy(_: tf.Variable) -> None:
+            arguments = [shard[len(results)] for shard in shards]
+            results.append(self.compile(lambda *values: function(*values))(*arguments))
+
+        self.strategy.extended.update(self._anchor, on_copy, group=False)
+        return results[0]
+
+    def gather(self, shards: Sequence[tf.Tensor], axis: int = 0) -> np.ndarray:
+        """Every machine's shards, joined."""
+        if self.count == len(self.devices):
+            return np.concatenate([np.asarray(shard) for shard in shards], axis)
+        dtype = np.asarray(shards[0]).dtype
+        values = self.strategy.experimental_distribute_values_from_function(
+            lambda context: tf.cast(
+                shards[context.replica_id_in_sync_group - self.first],
+                tf.float32 if dtype == np.float32 else tf.int64,
+            )
+        )
+        return self.strategy.gather(values, axis).numpy().astype(dtype)
+
+    def scatter(self, whole: np.ndarray) -> list[tf.Tensor]:
+        """This machine's shards of an array that covers all replicas along its first axis."""
+        parts = np.split(whole, self.count)[self.first :]
+        return [_place(part, device) for part, device in zip(parts, self.devices, strict=False)]
+
+    def anywhere(self, flag: bool) -> bool:
+        """Whether any machine says so."""
+        return bool(self.gather([np.array([flag])] * len(self.devices)).any())
+
+    def join_batch(self, shards: Sequence[Batch]) -> Batch:
+        """This machine's rows as one batch."""
+        return shards[0].join(*shards[1:]) if len(shards) > 1 else shards[0]
+
+    def split_batch(self, batch: Batch) -> list[Batch]:
+        """This machine's rows, dealt to its replicas in order, padded if they do not divide."""
+        if len(self.devices) == 1:
+            return [batch]
+        batch = batch.pad_rows(len(self.devices))
+        parts = np.split(np.arange(batch.size), len(self.devices))
+        return [
+            _place(batch.rows(rows), device)
+            for rows, device in zip(parts, self.devices, strict=True)
+        ]
+
+    def _sum(self, nest: Any) -> Any:
+        """One all-reduce for a whole nest of float32 tensors."""
+        tensors = tf.nest.flatten(nest)
+        if self.count == 1 or not tensors:
+            return nest
+        packed = tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
+        packed = tf.distribute.get_replica_context().all_reduce("SUM", packed)
+        parts = tf.split(packed, [tensor.shape.num_elements() for tensor in tensors])
+        shaped = [tf.reshape(part, like.shape) for part, like in zip(parts, tensors, strict=True)]
+        return tf.nest.pack_sequence_as(nest, shaped)
+
+
+def _append(ids: list[int], replica_id: int) -> int:
+    ids.append(replica_id)
+    return len(ids) - 1
+
+
+def _place(nest: Any, device: str) -> Any:
+    with tf.device(device):
+        return tf.nest.map_structure(tf.identity, nest)

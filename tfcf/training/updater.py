@@ -1,0 +1,133 @@
+"""One update: targets, gradient steps under `tf.distribute`, and target networks."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfcf.batch import Batch
+from tfcf.errors import RunError, UsageError
+from tfcf.learners.base import Learner, Tensors
+from tfcf.training.minibatches import chunked, minibatch
+from tfcf.training.optimizers import Optimizers
+from tfcf.training.replicas import Replicas
+
+# Targets ride in the batch's extras, so that chunks and minibatches cut them alike.
+_TARGET = "target:"
+
+
+class Updater:
+    """Trains a learner on batches that are already dealt to the replicas.
+
+    Attributes:
+        priorities: Each replica's [rows], from the last gradient step, for prioritised replay.
+    """
+
+    def __init__(self, learner: Learner, replicas: Replicas) -> None:
+        self.learner, self.replicas = learner, replicas
+        self.schedule = learner.schedule()
+        self.trained = learner.inventory.trained
+        with replicas.strategy.scope():
+            self.optimizers = Optimizers(learner)
+        self.priorities: list[tf.Tensor] = []
+        self._prepare = replicas.function(self._add_targets)
+        self._full_step, self._critic_step = (
+            replicas.function(functools.partial(self._step, parts))
+            for parts in (tuple(self.trained), ("critic",))
+        )
+        self._follow = replicas.function(lambda: replicas.on_each(self._move_followers))
+        self._observe = replicas.function(self._observe_inputs)
+        if self.schedule.critic_steps > 1 and "critic" not in self.trained:
+            raise UsageError("learner.critic_steps: this learner has no critic to step.")
+
+    def update(self, shards: Sequence[Batch], updates_done: int) -> dict[str, float]:
+        """Trains on each replica's share, and gives the metrics, averaged over gradient steps."""
+        schedule, shards = self.schedule, list(shards)
+        if self.learner.has_targets or self.learner.input_scaler or schedule.chunk_length:
+            shards = [
+                batch._replace(**changes)
+                for batch, changes in zip(shards, self._prepare(shards), strict=True)
+            ]
+        steps = schedule.epochs * schedule.minibatches
+        means: dict[str, float] = {}
+        for step in map(tf.constant, range(steps)):
+            for _ in range(schedule.critic_steps - 1):
+                _finite(self._critic_step(shards, step)[0])
+            metrics, self.priorities = self._full_step(shards, step)
+            for name, value in _finite(metrics).items():
+                means[name] = means.get(name, 0.0) + value / steps
+        due = (updates_done + 1) % self.learner.settings.target_every == 0
+        if due and self.learner.inventory.followers:
+            self._follow()
+        return means
+
+    def observe_inputs(self, shards: Sequence[Batch]) -> None:
+        """Counts a rollout into the statistics of `network.normalize_inputs`."""
+        if self.learner.input_scaler is not None:
+            self._observe(list(shards))
+
+    def _observe_inputs(self, shards: list[Batch]) -> None:
+        scaler: Any = self.learner.input_scaler
+        self.replicas.run_and_sum(lambda batch: (scaler.observe(batch), []), shards)
+
+    def _add_targets(self, shards: list[Batch]) -> list[dict[str, Any]]:
+        """Gives only the fields that change, since XLA would copy the others."""
+
+        def prepare(raw: Batch) -> tuple[dict[str, Any], list[tf.Tensor]]:
+            batch = self.learner.scaled(raw)
+            targets = {_TARGET + name: value for name, value in self.learner.targets(batch).items()}
+            batch = batch.replace(extras=batch.extras | targets)
+            if self.schedule.chunk_length:
+                batch = chunked(self.learner, batch, self.schedule.chunk_length)
+            return {k: v for k, v in batch._asdict().items() if v is not getattr(raw, k)}, []
+
+        return self.replicas.run_and_sum(prepare, shards)[0]
+
+    def _step(
+        self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor
+    ) -> tuple[Tensors, list[tf.Tensor]]:
+        places = [(part, index) for part in parts for index in range(len(self.trained[part]))]
+        variables = [self.trained[part][index] for part, index in places]
+
+        def share(batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor | None, Any]:
+            if self.schedule.minibatches > 1:
+                batch = minibatch(batch, self.schedule.minibatches, step)
+            extras = batch.extras.items()
+            targets = {k.removeprefix(_TARGET): v for k, v in extras if k.startswith(_TARGET)}
+            scale = tf.convert_to_tensor(self.optimizers.loss_scale)
+            found, metrics = self.learner.gradients(batch, targets, variables, scale)
+            gradients: dict[str, dict[int, tf.Tensor]] = {}
+            for (part, index), gradient in zip(places, found, strict=True):
+                if gradient is not None:
+                    gradients.setdefault(part, {})[index] = tf.convert_to_tensor(gradient)
+            if not gradients:
+                raise UsageError(f"No loss of {type(self.learner).__name__} has a gradient.")
+            return metrics.pop("priority", None), (gradients, metrics)
+
+        def apply(sums: tuple[Any, Tensors]) -> Tensors:
+            gradients, metrics = sums
+            return metrics | self.optimizers.apply(gradients, list(metrics.values()))
+
+        priorities, sums = self.replicas.run_and_sum(share, shards, [step] * len(shards))
+        return self.replicas.on_each(apply, sums), priorities
+
+    def _move_followers(self) -> None:
+        rate = self.learner.settings.target_rate
+        for follower, leader in self.learner.inventory.followers:
+            blends = rate < 1 and leader.dtype.is_floating
+            follower.assign(
+                follower + rate * (leader - follower) if blends else leader.read_value()
+            )
+
+
+def _finite(metrics: Tensors) -> dict[str, float]:
+    values = {name: float(value) for name, value in metrics.items()}
+    if bad := [name for name, value in values.items() if not math.isfinite(value)]:
+        raise RunError(
+            f"The update gave a NaN or an infinity in {', '.join(bad)}. That step changed no "
+            "weight, and the last checkpoint is good. If the data is sound, lower learner.lr; "
+            "train.compile: eager lets you inspect the loss."
+        )
+    return values
