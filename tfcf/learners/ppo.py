@@ -68,7 +68,7 @@ class IPPO(ActorCritic):
         """How much likelier each action is now than when it was played, [T, B, N]."""
         change = tf.where(batch.acting, policy.log_prob(batch.actions) - batch.log_probs, 0.0)
         if self.settings.joint_ratio:
-            # The team-mates' share is a constant to each agent, or its gradient would count N times.
+            # The team-mates' share is constant to an agent, or each gradient would count N times.
             change += tf.stop_gradient(tf.reduce_sum(change, -1, keepdims=True) - change)
         return tf.exp(tf.clip_by_value(change, -_MAX_LOG_RATIO, _MAX_LOG_RATIO))
 

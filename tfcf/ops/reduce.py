@@ -53,7 +53,7 @@ def total(local: tf.Tensor) -> tf.Tensor:
 
 
 def defer(receiver: Callable[[tf.Tensor], None], local: tf.Tensor) -> None:
-    """Has the trainer call `receiver` with the sum over the replicas, after the current function."""
+    """Has the trainer call `receiver` with the sum over replicas, after the current function."""
     ledger = getattr(_current, "ledger", None)
     if ledger is not None:
         ledger.deferred.append((receiver, tf.stop_gradient(local)))

@@ -94,6 +94,7 @@ class Replay:
             return
         self._make_buffers({name: value[0] for name, value in under("rows/", arrays).items()})
         shards = {name: self.replicas.scatter(value) for name, value in arrays.items()}
+        self._tails = []
         for index, buffer in enumerate(self.buffers):
             own = {name: values[index] for name, values in shards.items()}
             buffer.set_state(own, own["added"])
@@ -102,7 +103,7 @@ class Replay:
                     self._tails.append(from_rows(under("tail/", own)))
 
     def _make_buffers(self, like: Mapping[str, tf.Tensor]) -> None:
-        for device in self.replicas.devices:
+        for device in self.replicas.devices[len(self.buffers) :]:
             with tf.device(device):
                 self.buffers.append(Buffer(self.lanes // self.replicas.count, self.slots, like))
 

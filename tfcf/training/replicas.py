@@ -12,6 +12,12 @@ from tfcf.ops.reduce import keep_ledger
 from tfcf.training.devices import local_devices, make_strategy
 
 
+# TensorFlow counts traces by source line, so it takes each replica's or run's first trace for a
+# retrace; and eager mode is slow on purpose.
+_FALSE_ALARMS = ("triggered tf.function retracing", "eagerly has significant overhead")
+tf.get_logger().addFilter(lambda record: not any(t in record.getMessage() for t in _FALSE_ALARMS))
+
+
 class Replicas:
     """The devices of a run, and how functions are compiled for them.
 
