@@ -1,4 +1,4 @@
-# Figures as SMAClite (Michalski, Christianos and Albrecht, 2023) models the units. It has no
+# Figures as SMAClite (github.com/uoe-agents/smaclite) models the units. It has no
 # hydralisk: that body is from SMAC's map file and that weapon from JaxMARL's SMAX.
 marine:
   {health: 45, damage: 6, cooldown: 0.61, range: 5, speed: 3.15, radius: 0.375, tag: light,
