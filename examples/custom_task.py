@@ -1,4 +1,4 @@
-"""A tensor task of your own: agents on a line must meet at a spot that only the first one sees.
+"""A tensor task of your own: agents on a line must all stand on one marked cell.
 
 python -m tfcf.run --config coma_smac --set env.name=examples.custom_task:Rendezvous
 """
@@ -20,12 +20,12 @@ class World(NamedTuple):
 
 
 class Rendezvous(Task):
-    """Actions 0, 1 and 2 go left, stay and go right. Everybody sees where everybody is."""
+    """Actions 0, 1 and 2 go left, stay and go right. An agent sees only its own way to the goal."""
 
     def __init__(self, agents: int = 2, length: int = 7) -> None:
         self.length = length
         self.spec = EnvSpec(
-            agents=tuple(AgentSpec(f"agent_{i}", agents + 1, choices=(3,)) for i in range(agents)),
+            agents=tuple(AgentSpec(f"agent_{i}", 1, choices=(3,)) for i in range(agents)),
             state_size=agents + 1,
             masked=True,
             has_wins=True,
@@ -43,12 +43,10 @@ class Rendezvous(Task):
         return world, Outcome(rewards, met, truncated=~met & (world.steps >= LIMIT), won=met)
 
     def observe(self, world: World) -> View:
-        state = tf.cast(tf.concat([world.goal, world.cells], 1) + 1, tf.float32) / self.length
-        blind = tf.pad(state[:, 1:], [[0, 0], [1, 0]])
         everyone = tf.ones_like(world.cells, tf.bool)
         return View(
-            observations=tf.stack([state] + [blind] * (self.spec.num_agents - 1), axis=1),
-            state=state,
+            observations=tf.cast(world.goal - world.cells, tf.float32)[..., None],
+            state=tf.cast(tf.concat([world.goal, world.cells], 1), tf.float32) / self.length,
             legal=tf.stack([world.cells > 0, everyone, world.cells < self.length - 1], axis=2),
             present=everyone,
         )
