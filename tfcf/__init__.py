@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 # TensorFlow reads these once, on import. A user's own setting wins.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# With plain malloc, every update maps its scratch memory afresh and waits for the page faults.
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))
 
 if TYPE_CHECKING:
     from tfcf.analysis.policy import load_policy

@@ -47,8 +47,9 @@ class IDDPG(Learner):
         explores = ops.uniform(ops.fold(keys, 1), (shape[0], 1)) < self.epsilon
         anywhere = 2 * ops.uniform(ops.fold(keys, 2), shape) - 1
         actions = tf.where(explores, anywhere, tf.clip_by_value(noisy, -1.0, 1.0))
-        # No loss uses a density here. The product with 0 still passes on a NaN, to be reported.
-        return Decision(actions, 0 * tf.reduce_sum(outputs, -1), greedy, memory)
+        # No loss uses a density here, but a NaN has to be reported.
+        log_probs = tf.where(tf.reduce_all(tf.math.is_finite(outputs), -1), 0.0, float("nan"))
+        return Decision(actions, log_probs, greedy, memory)
 
     def encoded_actions(self, batch: Batch, outputs: tf.Tensor, explore: bool) -> tf.Tensor:
         """An actor's outputs -> its differentiable encoded actions, [T + 1, B, N, E]."""

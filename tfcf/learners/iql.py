@@ -33,8 +33,10 @@ class IQL(Learner):
         return outputs[..., -1:] + advantages - tf.math.divide_no_nan(sums, counts)
 
     def policy(self, outputs: tf.Tensor, legal: tf.Tensor) -> ActionDistribution:
-        best = ops.legal_argmax(self.q_values(outputs, legal), legal)
-        logits = tf.one_hot(best, self.spec.num_actions, 0.0, IMPOSSIBLE)
+        q = self.q_values(outputs, legal)
+        logits = tf.one_hot(ops.legal_argmax(q, legal), self.spec.num_actions, 0.0, IMPOSSIBLE)
+        # The argmax would hide a NaN, which has to be reported.
+        logits = tf.where(tf.math.is_finite(q), logits, float("nan"))
         return ActionDistribution(self.spec, logits, legal, self.epsilon)
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfcf.config.schema import NetworkConfig
@@ -10,12 +11,15 @@ from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
 from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
 from tfcf.spec import ImageShape
 
+# Up to this width one plain product over the joint action beats the O(N) way, which transposes.
+_FEW_JOINT_FEATURES = 256
+
 
 class CriticTower(keras.layers.Layer):
     """One group's critic.
 
     Its first layer is a sum of projections, so the team's features are projected once and not
-    once an agent, and the others' actions cost O(N), not O(N²).
+    once an agent, and in large teams the others' actions cost O(N), not O(N²).
     """
 
     def __init__(
@@ -26,7 +30,7 @@ class CriticTower(keras.layers.Layer):
         self.encoder = ImageEncoder(images) if images else None
         self.own = keras.layers.Dense(self.units)
         self.team = keras.layers.Dense(self.units, use_bias=False)
-        self.effects = ActionEffects(self.units)
+        self.effects = ActionEffects(group, self.units)
         self.rest = Mlp(hidden[1:], outputs)
         self.built = True
 
@@ -38,17 +42,16 @@ class CriticTower(keras.layers.Layer):
             team = on_rows(self.encoder, team) if self.encoder else team
             first += on_rows(self.team, team)[..., None, :]
         if actions is not None and actions.shape[-2] > 1:
-            effects = tf.cast(self.effects(actions), tf.float32)
-            first += tf.reduce_sum(effects, -2, keepdims=True) - members(effects, self.group)
+            first += tf.cast(self.effects(actions), tf.float32)
         return on_rows(self.rest, tf.nn.relu(first))
 
 
 class ActionEffects(keras.layers.Layer):
-    """Encoded actions [..., N, E] -> [..., N, units], with separate weights for each agent."""
+    """Encoded actions [..., N, E] -> a projection of each member's others', [..., n, units]."""
 
-    def __init__(self, units: int) -> None:
+    def __init__(self, group: Group, units: int) -> None:
         super().__init__()
-        self.units = units
+        self.group, self.units = group, units
 
     def build(self, shape: Sequence[int]) -> None:
         bound = (6 / (shape[-2] * shape[-1] + self.units)) ** 0.5
@@ -58,7 +61,19 @@ class ActionEffects(keras.layers.Layer):
         )
 
     def call(self, actions: tf.Tensor) -> tf.Tensor:
-        return tf.einsum("...ne,neh->...nh", actions, tf.cast(self.kernel, actions.dtype))
+        kernel = tf.cast(self.kernel, actions.dtype)
+        if actions.shape[-2] * actions.shape[-1] <= _FEW_JOINT_FEATURES:
+            flat = tf.reshape(kernel, [-1, self.units])
+            return on_rows(lambda rows: rows @ flat, _others_actions(actions, self.group))
+        effects = tf.einsum("...ne,neh->...nh", actions, kernel)
+        return tf.reduce_sum(effects, -2, keepdims=True) - members(effects, self.group)
+
+
+def _others_actions(actions: tf.Tensor, group: Group) -> tf.Tensor:
+    """[..., N, E] -> the joint action with each member's own blanked, [..., n, N * E]."""
+    *leading, agents, width = actions.shape
+    visible = np.repeat(1 - np.eye(agents)[list(group)], width, -1)
+    return tf.reshape(actions, [*leading, 1, agents * width]) * tf.constant(visible, actions.dtype)
 
 
 class UsersTower(keras.layers.Layer):
@@ -77,9 +92,7 @@ class UsersTower(keras.layers.Layer):
         if team is not None:
             inputs.append(tf.repeat(team[..., None, :], len(self.group), -2))
         if actions is not None:
-            others = members(1 - tf.eye(actions.shape[-2]), self.group)
-            visible = actions[..., None, :, :] * others[..., None]
-            inputs.append(tf.reshape(visible, [*own.shape[:-1], -1]))
+            inputs.append(_others_actions(actions, self.group))
         outputs = on_rows(self.layer, tf.concat(inputs, -1))
         return expect_width(outputs, self.outputs, "network.critic")
 
