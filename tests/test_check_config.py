@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 import tensorflow as tf
+from test_check_learner import Sound
 
 import tfcf
 from examples.custom_task import Rendezvous
@@ -14,6 +15,11 @@ from tfcf.testing import check_config, config_check
 def config(**keys):
     cheap = {"learner.name": "iac", "network.recurrent": "none", "train.compile": "graph"}
     return tfcf.load_config(None, cheap | {k.replace("__", "."): v for k, v in keys.items()})
+
+
+class Unmasked(Sound):
+    def mask(self, batch):
+        return tf.ones_like(batch.acting)
 
 
 class NanReward(Rendezvous):
@@ -45,7 +51,7 @@ def test_a_sound_python_environment_with_unequal_agents_passes(capsys):
 
 
 def test_a_tensor_task_is_described_and_a_broken_learner_reported(capsys):
-    problems = check_config(config(env__name="matrix", learner__name="test_check_learner:Unmasked"))
+    problems = check_config(config(env__name="matrix", learner__name=f"{__name__}:Unmasked"))
     assert [problem.partition(":")[0] for problem in problems] == ["invalid slots change nothing"]
     printed = capsys.readouterr().out
     assert "agent_0, agent_1: sees 1 features, chooses among 3" in printed

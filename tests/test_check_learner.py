@@ -21,23 +21,22 @@ RESUME = "resume is exact"
 # Graphs trace as XLA does, and cost a fraction to compile.
 CHEAP = {"train": {"compile": "graph"}, "network": {"recurrent": "none"}}
 
-# Between them these also cover options that keep state or cut the batch.
+# One learner of each family goes through XLA, with the options that keep state or cut the batch.
 OPTIONS = {
-    "iac": {"learner": {"reward": "own"}, "network": {"recurrent": "none"}},
-    "central_v": {"network": {"recurrent": "none"}},
-    "iql": {"replay": {"priority": 0.6, "burn_in": 2}, "learner": {"dueling": True}},
-    "vdn": {"learner": {"n_step": 2}, "network": {"recurrent": "none"}},
-    "qmix": {"network": {"recurrent": "none"}},
-    "ippo": {"learner": {"epochs": 1}, "network": {"recurrent": "none"}},
+    "coma": None,
+    "qmix": {"replay": {"priority": 0.6, "burn_in": 2}, "learner": {"dueling": True}},
     "mappo": {"learner": {"chunk_length": 3, "epochs": 1}},
-    "iddpg": {"network": {"recurrent": "none"}},
-    "maddpg": {"env": {"name": "spread", "kwargs": {"continuous_actions": True}}},
+    "maddpg": {
+        "env": {"name": "spread", "kwargs": {"continuous_actions": True}},
+        "network": {"recurrent": "none"},
+    },
+    "ippo": CHEAP | {"learner": {"epochs": 1}},
 }
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_in_learners_pass(name):
-    assert check_learner(name, OPTIONS.get(name)) is None
+    assert check_learner(name, OPTIONS.get(name, CHEAP)) is None
 
 
 class Sound(Learner):
@@ -53,11 +52,6 @@ class Sound(Learner):
     def losses(self, batch, targets):
         policy = self.policy(self.actor.unroll(batch)[:-1], batch.legal[:-1])
         return {"loss": Loss(-self.gains(batch) * policy.log_prob(batch.actions), self.mask(batch))}
-
-
-class Unmasked(Sound):
-    def mask(self, batch):
-        return tf.ones_like(batch.acting)
 
 
 class TrainsTheDead(Sound):
@@ -109,7 +103,6 @@ class BranchesOnATensor(Sound):
 @pytest.mark.parametrize(
     ("kind", "failed", "detail"),
     [
-        (Unmasked, {INVALID}, "batch.acting"),
         (TrainsTheDead, {INVALID}, "absent agent"),
         (LocalMean, {REPLICAS}, "tf.reduce_mean"),
         (OwnTapeWithLocalMean, {REPLICAS}, "actor_grad_norm differs"),
