@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tfcf.config import transforms
 from tfcf.config.reading import KeyPath
 from tfcf.config.schema import Config, EnvConfig
-from tfcf.config.validation import Problem, did_you_mean
+from tfcf.config.validation import Problem, did_you_mean, validate
+from tfcf.errors import UsageError
 
 ENV_NAMES = ("smac", "spread", "matrix", "pettingzoo", "gymnasium")
 
@@ -37,6 +39,7 @@ def idle_env_keys(env: EnvConfig) -> dict[str, str]:
 
 def find_problems(config: Config) -> Iterator[Problem]:
     env, replicas = config.env, config.distribute.replicas
+    yield from _transform_problems(config)
     if env.name not in ENV_NAMES and ":" not in env.name:
         yield ("env", "name"), unknown_name(env.name, list(ENV_NAMES))
         return
@@ -53,6 +56,23 @@ def find_problems(config: Config) -> Iterator[Problem]:
     if env.workers > env.num_envs:
         message = f"{env.workers} workers are more than env.num_envs = {env.num_envs}."
         yield ("env", "workers"), f"{message} Each needs an environment."
+
+
+def _transform_problems(config: Config) -> Iterator[Problem]:
+    names = [plugin.name for plugin in config.replay.counterfactual]
+    for index, plugin in enumerate(config.replay.counterfactual):
+        place, name = ("replay", "counterfactual", index), plugin.name
+        if ":" in name:
+            continue
+        if name not in transforms.BUILT_IN:
+            yield place, unknown_name(name, list(transforms.BUILT_IN))
+        elif name != "symmetry" and name in names[:index]:
+            yield place, f"{name} is listed twice."
+        else:
+            try:
+                validate(transforms.BUILT_IN[name], plugin.options, name)
+            except UsageError as error:
+                yield place, str(error)
 
 
 def find_unsavable(value: Any, path: KeyPath = ()) -> Iterator[Problem]:

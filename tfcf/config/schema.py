@@ -60,6 +60,18 @@ class NetworkConfig(Section):
     """Precision of the networks' sums. Weights, targets and losses are always float32."""
 
 
+class Plugin(Section):
+    """A class by name, with its constructor's arguments as the other keys. A bare name will do."""
+
+    model_config = Section.model_config | {"extra": "allow"}
+
+    name: str
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
 class ReplayConfig(Section):
     capacity: Count = 100_000
     """Off-policy learners: the team steps that the buffer holds."""
@@ -75,6 +87,8 @@ class ReplayConfig(Section):
     """Exponent of prioritised replay; 0 samples uniformly."""
     priority_correction: Share = 0.6
     """Exponent of the importance weights that undo prioritised sampling."""
+    counterfactual: list[Plugin] = Field(default_factory=list)
+    """For any learner: see [counterfactual replay](counterfactual.md)."""
 
 
 class TrainConfig(Section):
@@ -106,18 +120,6 @@ class EvalConfig(Section):
 class DistributeConfig(Section):
     replicas: Literal["auto"] | Annotated[int, Field(ge=1, le=1024)] = "auto"
     """Devices on each machine. `auto`: every GPU, else one CPU. Without GPUs: logical CPUs."""
-
-
-class Plugin(Section):
-    """A class by name, with its constructor's arguments as the other keys. A bare name will do."""
-
-    model_config = Section.model_config | {"extra": "allow"}
-
-    name: str
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
 
 
 class Config(Section):

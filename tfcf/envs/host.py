@@ -1,6 +1,6 @@
 """The interface of environments that are stepped in Python. Imports no TensorFlow."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -66,3 +66,17 @@ class HostEnvs(Protocol):
 
     def close(self) -> None:
         """Ends the environments and every process started for them. Safe to repeat."""
+
+
+@runtime_checkable
+class BranchingEnvs(Protocol):
+    """`HostEnvs` that can try other actions, if their environment has `snapshot` and `restore`."""
+
+    def can_branch(self) -> bool:
+        """Whether it has them."""
+
+    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
+        """What `step` would give for each of J joint actions [B, J, N, ...], as [B, J, ...].
+
+        Nothing moves on. `valid` is false where `wanted` [B, J] is, and after an episode's end.
+        """

@@ -7,12 +7,13 @@ import tensorflow as tf
 from tfcf import ops
 from tfcf.batch import Batch
 from tfcf.config.learners import ActorCriticSettings, LearnerSettings
-from tfcf.learners import central
+from tfcf.learners import branch_losses, central
 from tfcf.learners.base import Learner, Schedule, Tensors
 from tfcf.learners.loss import Loss
 from tfcf.networks.actions import ActionDistribution
 from tfcf.networks.critic import Critic
 from tfcf.networks.normalizer import Normalizer
+from tfcf.replay.transform import CONSISTENCY
 
 
 class ActorCritic(Learner):
@@ -57,10 +58,15 @@ class ActorCritic(Learner):
     def actor_losses(
         self, batch: Batch, policy: ActionDistribution, advantages: tf.Tensor
     ) -> dict[str, Loss]:
-        return {
+        losses = {
             "actor_loss": self.actor_loss(batch, policy, tf.stop_gradient(advantages)),
             "entropy": Loss(policy.entropy(), batch.actor_mask, -self.settings.entropy),
         }
+        if CONSISTENCY in batch.extras:
+            weights = batch.extras[CONSISTENCY][..., None]
+            surprise = -weights * policy.log_prob(batch.actions)
+            losses["consistency_loss"] = Loss(surprise, batch.acting & (weights > 0))
+        return losses
 
     def scale_advantages(self, batch: Batch, advantages: tf.Tensor, center: bool) -> tf.Tensor:
         if self.settings.normalize_advantages:
@@ -78,6 +84,9 @@ class ActorCritic(Learner):
         values = self.value_scale.denormalize(outputs)
         returns = self.critic_returns(batch, values)
         advantages = self.scale_advantages(batch, returns - values[:-1], center=True)
+        returns = branch_losses.without_luck(
+            batch, returns, branch_losses.v_critic_targets(self, batch)
+        )
         return {
             "critic_loss": self.critic_loss(batch, outputs[:-1], returns),
             **self.actor_losses(batch, self.policy_at(batch, features), advantages),
@@ -87,7 +96,10 @@ class ActorCritic(Learner):
         """With a critic of Q values: TD(λ) on the target critic's Q of the next action taken."""
         outputs = self.critic_outputs(target_critic, batch, self.actor.features(batch))
         values = self.value_scale.denormalize(ops.select(outputs, batch.entry_actions))
-        return {"returns": self.critic_returns(batch, values)}
+        return {
+            "returns": self.critic_returns(batch, values),
+            **branch_losses.q_critic_targets(self, target_critic, batch),
+        }
 
     def q_losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
         """With a critic of Q values: the baseline is the policy's mean over its own actions."""
@@ -101,6 +113,7 @@ class ActorCritic(Learner):
         taken = ops.select(outputs, batch.actions)
         return {
             "critic_loss": self.critic_loss(batch, taken, targets["returns"]),
+            **branch_losses.q_critic(self, batch, outputs, targets),
             **self.actor_losses(batch, policy, advantages),
         }
 

@@ -21,6 +21,7 @@ from tfcf.networks.critic import Critic
 from tfcf.networks.inputs import InputScaler
 from tfcf.networks.sharing import agent_groups
 from tfcf.ops.reduce import weighted
+from tfcf.replay.staleness import fingerprint
 from tfcf.spec import ActionKind, EnvSpec, ImageShape
 
 Tensors = dict[str, tf.Tensor]
@@ -71,6 +72,8 @@ class Learner:
         off_policy: Train on samples from a replay buffer, not on the newest rollout.
         action_kinds: The action spaces that the learner can handle.
         independent: Each agent can maximise its own reward.
+        importance_weighted: An on-policy actor's loss divides by `batch.log_probs`, so it may be
+            fed rows that its policy did not play.
         settings: This run's `Settings`.
         epsilon: The annealed share of random actions, as a variable.
         env_steps: Team steps before the current rollout, as a float32 variable, for schedules.
@@ -86,6 +89,7 @@ class Learner:
         "hybrid",
     )
     independent: ClassVar[bool] = True
+    importance_weighted: ClassVar[bool] = False
 
     actor: Actor
 
@@ -170,7 +174,10 @@ class Learner:
     def make_actor(self, outputs: int | None = None) -> Actor:
         """The agents' network, with the outputs that `policy` needs unless a number is given."""
         outputs = outputs or policy_outputs(self.spec)
-        return Actor(self.spec, self.config.network, self.groups, outputs)
+        actor = Actor(self.spec, self.config.network, self.groups, outputs)
+        if any(source.name == "fingerprint" for source in self.config.replay.counterfactual):
+            actor.fingerprint = lambda: fingerprint(self)
+        return actor
 
     def make_critic(
         self, outputs: int = 1, central: bool = False, images: Sequence[ImageShape] = ()

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfcf import ops
 from tfcf.batch import Batch
 from tfcf.config.learners import DdpgSettings, MaddpgSettings
-from tfcf.learners import central
+from tfcf.learners import branch_losses, central
 from tfcf.learners.base import Decision, Learner, Tensors
 from tfcf.learners.loss import Loss
 from tfcf.networks.actions import Choice
@@ -65,12 +65,16 @@ class IDDPG(Learner):
             actions = hard + (soft - tf.stop_gradient(soft))
         return tf.where(batch.present[..., None], actions, 0.0)
 
-    def targets(self, batch: Batch) -> Tensors:
+    def target_values(self, batch: Batch) -> tf.Tensor:
+        """The target critic's Q of the target actors' actions, [T + 1, B, N]."""
         features = self.target_actor.features(batch)
         actions = self.encoded_actions(batch, self.target_actor.head(features), explore=False)
         own = tf.concat([central.own_features(self.spec, batch, features), actions], -1)
-        values = self.q_values(self.target_critic, batch, own, actions)
-        return {"returns": self.returns(batch, values, self.settings.td_lambda)}
+        return self.q_values(self.target_critic, batch, own, actions)
+
+    def targets(self, batch: Batch) -> Tensors:
+        returns = self.returns(batch, self.target_values(batch), self.settings.td_lambda)
+        return {"returns": returns, **branch_losses.ddpg_targets(self, batch)}
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
         features = self.actor.features(batch)
@@ -86,6 +90,7 @@ class IDDPG(Learner):
             "critic_loss": Loss(tf.square(taken - targets["returns"]), batch.acting),
             "actor_loss": Loss(-proposed, batch.actor_mask, trains=self.actor),
             "output_size": Loss(size, batch.actor_mask, self.settings.output_penalty),
+            **branch_losses.ddpg_critic(self, batch, known, targets),
         }
 
 

@@ -5,12 +5,15 @@ import tensorflow as tf
 from tfcf import ops
 from tfcf.batch import Batch
 from tfcf.config.learners import QmixSettings, QSettings
+from tfcf.learners import branch_losses
 from tfcf.learners.base import Learner, Tensors
 from tfcf.learners.loss import Loss
 from tfcf.learners.returns import team_returns
 from tfcf.networks.actions import ActionDistribution
 from tfcf.networks.mixers import MonotonicMixer
 from tfcf.ops.choices import IMPOSSIBLE
+from tfcf.replay.branches import Branches
+from tfcf.replay.staleness import importance_mask
 
 
 class IQL(Learner):
@@ -44,15 +47,21 @@ class IQL(Learner):
         target_q = self.q_values(self.target_actor.unroll(batch), batch.legal)
         best = ops.legal_argmax(q if self.settings.double_q else target_q, batch.legal)
         taken = ops.select(q[:-1], batch.actions)
-        return {
+        losses = {
             "q_loss": self.q_loss(batch, taken, tf.stop_gradient(ops.select(target_q, best))),
             "q_taken": Loss(taken, batch.acting, 0),
         }
+        if branches := Branches.of(batch):
+            losses["branch_loss"] = self.branch_loss(batch, branches, q)
+        return losses
 
     def q_loss(self, batch: Batch, taken: tf.Tensor, best: tf.Tensor) -> Loss:
         """The taken actions' Q [T, B, N], and the target network's best Q [T + 1, B, N]."""
         returns = self.returns(batch, best, self.settings.td_lambda, self.settings.n_step)
-        return Loss(tf.square(taken - returns), batch.acting)
+        return Loss(tf.square(taken - returns), importance_mask(batch))
+
+    def branch_loss(self, batch: Batch, branches: Branches, q: tf.Tensor) -> Loss:
+        return branch_losses.independent_q(self, batch, branches, q)
 
 
 class VDN(IQL):
@@ -70,6 +79,9 @@ class VDN(IQL):
         returns = team_returns(batch, values, settings.gamma, settings.td_lambda, settings.n_step)
         team_q = self.mix(tf.where(batch.acting, taken, 0.0), batch.state[:-1], target=False)
         return Loss(tf.square(team_q - returns), batch.valid)
+
+    def branch_loss(self, batch: Batch, branches: Branches, q: tf.Tensor) -> Loss:
+        return branch_losses.mixed_q(self, batch, branches, q)
 
 
 class QMIX(VDN):

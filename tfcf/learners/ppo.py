@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tfcf.batch import Batch
 from tfcf.config.learners import MappoSettings, PpoSettings
+from tfcf.learners import branch_losses
 from tfcf.learners.actor_critic import ActorCritic, CentralActorCritic
 from tfcf.learners.base import Schedule, Tensors
 from tfcf.learners.loss import Loss
@@ -17,6 +18,7 @@ class IPPO(ActorCritic):
     """de Witt et al. 2020. Each agent's critic is a second head on its own memory."""
 
     Settings = PpoSettings
+    importance_weighted = True
 
     def schedule(self) -> Schedule:
         settings = self.settings
@@ -32,17 +34,19 @@ class IPPO(ActorCritic):
             "returns": returns,
             "advantages": self.scale_advantages(batch, returns - values[:-1], center=True),
             "old_outputs": outputs[:-1],
+            **branch_losses.v_critic_targets(self, batch),
         }
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
         features = self.actor.features(batch)
         outputs = self.critic_outputs(self.critic, batch, features)[:-1, ..., 0]
         policy = self.policy_at(batch, features)
-        critic_loss = self.critic_loss(batch, outputs, targets["returns"])
+        returns = branch_losses.without_luck(batch, targets["returns"], targets)
+        critic_loss = self.critic_loss(batch, outputs, returns)
         if limit := self.settings.value_clip:
             old = targets["old_outputs"]
             clipped = old + tf.clip_by_value(outputs - old, -limit, limit)
-            worse = self.critic_loss(batch, clipped, targets["returns"]).values
+            worse = self.critic_loss(batch, clipped, returns).values
             critic_loss = critic_loss._replace(values=tf.maximum(critic_loss.values, worse))
         return {
             "critic_loss": critic_loss,

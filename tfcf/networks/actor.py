@@ -1,6 +1,6 @@
 """The network that each agent runs on its own observations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import keras
@@ -13,6 +13,8 @@ from tfcf.networks.cores import CORES
 from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
 from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
 from tfcf.spec import EnvSpec
+
+FINGERPRINT = "fingerprint"
 
 
 class Step(NamedTuple):
@@ -76,7 +78,12 @@ class Tower(keras.layers.Layer):
 
 
 class Actor(keras.layers.Layer):
-    """Observations, last actions and memory -> `outputs` numbers an agent: logits, or Q values."""
+    """Observations, last actions and memory -> `outputs` numbers an agent: logits, or Q values.
+
+    With a `fingerprint`, it also reads a batch's extra of that name, or else what that gives now.
+    """
+
+    fingerprint: Callable[[], tf.Tensor] | None = None
 
     def __init__(
         self, spec: EnvSpec, config: NetworkConfig, groups: Sequence[Group], outputs: int
@@ -117,6 +124,11 @@ class Actor(keras.layers.Layer):
         if self.settings.last_action:
             encoded = encode_actions(self.spec, steps.last_actions)
             last_actions = tf.where(present & ~first, encoded, 0.0)
+        if self.fingerprint is not None:
+            stamps = getattr(steps, "extras", {}).get(FINGERPRINT)
+            stamps = self.fingerprint() if stamps is None else stamps[:, :, None]
+            stamps = tf.broadcast_to(stamps, [*present.shape[:-1], stamps.shape[-1]])
+            last_actions = tf.concat([last_actions, stamps], -1)
         parts = [
             tower.states(*(members(x, group) for x in (observations, last_actions, first, memory)))
             for tower, group in zip(self.towers, self.groups, strict=True)

@@ -17,7 +17,7 @@ from tfcf.training.replicas import Replicas
 
 # Independent streams of randomness under a run's seed, and under one step's key.
 TRAINING, EVALUATION, REPLAY = range(3)
-ACT, STEP, RESET, LOSS = range(4)
+ACT, STEP, RESET, LOSS, BRANCH = range(5)
 
 _LONGEST_EPISODE = 100_000
 
@@ -30,14 +30,18 @@ class Rollout(NamedTuple):
 
 
 class Collector(abc.ABC):
-    """Plays the learner's policy. Randomness follows from (seed, environment index, step)."""
+    """Plays the learner's policy. Randomness follows from (seed, environment index, step).
+
+    Attributes:
+        simulated_steps: Spent on branches since the caller last set it to 0.
+    """
 
     def __init__(self, learner: Learner, replicas: Replicas) -> None:
         self.learner, self.replicas = learner, replicas
         self.config, self.spec = learner.config, learner.spec
         self.num_envs, self.length = self.config.env.num_envs, self.config.train.rollout_length
         self.tally = Tally(self.num_envs)
-        self.rollouts = 0
+        self.rollouts = self.simulated_steps = 0
         self._carry: Any = None
 
     @abc.abstractmethod

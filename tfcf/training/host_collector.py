@@ -8,12 +8,16 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.batch import ENTRY_FIELDS, Batch
-from tfcf.envs.host import HostEnvs, HostStep
+from tfcf.envs.host import BranchingEnvs, HostEnvs, HostStep
+from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
 from tfcf.networks.actor import Step
-from tfcf.training.collector import TRAINING, Collector, not_finite, played_batch
+from tfcf.replay.branch import Branch
+from tfcf.training.collector import BRANCH, TRAINING, Collector, not_finite, played_batch
 from tfcf.training.episodes import Report
+from tfcf.training.host_branches import ADVICE, HostBranches
 from tfcf.training.replicas import Replicas
+from tfcf.training.sources import what_works
 
 _OUTCOME = ("rewards", "agent_rewards", "terminated", "truncated", "valid")
 
@@ -39,9 +43,35 @@ class HostCollector(Collector):
     ) -> None:
         super().__init__(learner, replicas)
         self.envs_for = envs_for
+        self._branches: HostBranches | None = None
         self._act = replicas.compile(self._decide_at)
         if replicas.mode == "graph":
             self._act = replicas.function(self._act)
+
+    def record_branches(self, branch: Branch) -> dict[str, tf.Tensor]:
+        """Has training rollouts branch, once the snapshots have passed a trial: a rollout with
+        branches must equal one without. Gives the extras of one step and row.
+        """
+        envs = self.envs_for(TRAINING)
+        if not (isinstance(envs, BranchingEnvs) and envs.can_branch()):
+            reason = "the environment has no snapshot() and restore(snapshot) methods"
+            if not isinstance(envs, BranchingEnvs):
+                reason = f"the {self.spec.backend} backend cannot go back to an earlier step"
+            raise UsageError(f"{reason}, so it cannot branch. {what_works(self.learner)}")
+        plain = self.replicas.join_batch(self.play(self.start(TRAINING), 0, greedy=False)[1])
+        self._branches = HostBranches(branch, self.replicas)
+        try:
+            tried = self.replicas.join_batch(self.play(self.start(TRAINING), 0, greedy=False)[1])
+        except RunError as error:
+            raise UsageError(f"the snapshots failed their trial. {error}") from error
+        for name in (*ENTRY_FIELDS, *_OUTCOME):
+            if not np.array_equal(getattr(plain, name), getattr(tried, name)):
+                raise UsageError(
+                    f"the snapshots failed their trial: from the same seeds, batch.{name} differs "
+                    f"with and without branches. {ADVICE} And reset() must follow its seed."
+                )
+        self.simulated_steps = 0
+        return self._branches.blank()
 
     def start(self, stream: int) -> Carry:
         envs = self.envs_for(stream)
@@ -54,7 +84,8 @@ class HostCollector(Collector):
 
     def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
         envs, keys, seen, last_actions, memory = carry
-        steps, actions, log_probs = [seen], [], []
+        steps, actions, log_probs, branches = [seen], [], [], []
+        brancher = self._branches if envs is self.envs_for(TRAINING) else None
         for t in range(self.length + 1):
             step = Step(seen.observations, seen.legal, seen.present, seen.first, last_actions)
             clock = np.array([rollout * self.length + t, greedy], np.int64)
@@ -64,9 +95,14 @@ class HostCollector(Collector):
             if not np.isfinite(log_probs[-1]).all():
                 raise not_finite("the policy's logits", np.argwhere(~np.isfinite(log_prob))[0, 0])
             if t < self.length:
+                if brancher:
+                    draws = ops.fold(ops.fold(keys, clock[0]), BRANCH)
+                    branches.append(brancher.play(envs, step, memory, actions[-1], draws))
                 last_actions, memory = actions[-1], next_memory
                 seen = envs.step(last_actions)
                 steps.append(seen)
+                if brancher:
+                    brancher.require_stem(branches[-1], seen)
         whole = HostStep(*map(np.stack, zip(*steps, strict=True)))
         fields = {
             **{name: getattr(whole, name) for name in ENTRY_FIELDS},
@@ -81,6 +117,12 @@ class HostCollector(Collector):
             ops.fold(keys, rollout * self.length),
             **{name: tf.convert_to_tensor(value) for name, value in fields.items()},
         )
+        if brancher:
+            extras = [step.to_extras() for step in branches]
+            stacked = {name: tf.constant(np.stack([e[name] for e in extras])) for name in extras[0]}
+            batch = batch.replace(extras=stacked)
+            played = sum(np.count_nonzero(step.share) for step in branches)
+            self.simulated_steps += int(self.replicas.gather([np.array([played])]).sum())
         ended = whole.terminated | whole.truncated
         rows = np.stack([whole.rewards, whole.valid, ended, whole.won, whole.dropped])[:, 1:]
         report = self.replicas.gather(np.split(rows, len(self.replicas.devices), 2), axis=2)

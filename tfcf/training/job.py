@@ -1,5 +1,6 @@
 """The parts of a run that compute, put together: environments, learner, replay and updates."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,12 +16,15 @@ from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import learner_class, make_learner
 from tfcf.training import checkpoints
+from tfcf.training.additions import Additions
 from tfcf.training.collector import TRAINING, Collector, Rollout
 from tfcf.training.host_collector import HostCollector
 from tfcf.training.memory import SMALLEST_SPEC, require_fit
 from tfcf.training.replay import Replay
 from tfcf.training.replicas import Replicas
+from tfcf.training.sources import blaming
 from tfcf.training.tensor_collector import TensorCollector
+from tfcf.training.transforms import Transforms
 from tfcf.training.updater import Updater
 
 EnvFactory = Callable[..., Any]
@@ -68,6 +72,21 @@ class Job:
         self.updater = Updater(self.learner, replicas)
         self.replay = Replay(self.learner, replicas) if kind.off_policy else None
         self._check_schedule()
+        self.additions = Additions(
+            self.learner, replicas, self.replay.burn_in if self.replay else 0
+        )
+        self.transforms = Transforms(self.learner, self.task, replicas)
+        if self.transforms.all:
+            self.transforms.rehearse(self._record_for_transforms())
+
+    def _record_for_transforms(self) -> dict[str, Any]:
+        """Has the collector keep what they need. Gives the extras of one step and row."""
+        if isinstance(self.collector, TensorCollector) and self.transforms.simulates:
+            return self.collector.record_worlds()
+        if isinstance(self.collector, HostCollector) and self.transforms.branch:
+            with blaming("branch"):
+                return self.collector.record_branches(self.transforms.branch)
+        return {}
 
     def envs_for(self, stream: int) -> HostEnvs:
         """Evaluation has Python environments of its own, so that it does not shift training."""
@@ -86,10 +105,17 @@ class Job:
 
     def store(self, shards: list[Batch], env_steps: int) -> int:
         """Takes in a rollout, and says how many updates it earns."""
+        inserted = functools.partial(self.transforms.apply, "insert")
+        added = self.additions.take(shards[0], self.collector.rollouts)
         if self.replay is None:
-            self._newest = shards
+            self._played, self._newest = shards, inserted(shards)
+            if added:
+                parts = zip(self._newest, *map(inserted, added), strict=True)
+                self._newest = [own.interleave(*others) for own, *others in parts]
             return 1
-        self.replay.add(shards)
+        self.replay.add(shards, inserted)
+        for rows in added:
+            self.replay.add_rows(inserted(rows))
         self.updater.observe_inputs(shards)
         warm = env_steps >= self.config.replay.warmup_steps
         return self.config.replay.updates_per_rollout * warm
@@ -98,13 +124,24 @@ class Job:
         return self._newest if self.replay is None else self.replay.sample(updates_done)
 
     def update(self, shards: list[Batch], updates_done: int) -> dict[str, float]:
-        metrics = self.updater.update(shards, updates_done)
+        sampled = functools.partial(self.transforms.apply, "sample")
+        each_epoch = sampled if self.transforms.has("sample") else None
+        metrics = self.updater.update(shards, updates_done, each_epoch)
         if self.replay is None:
             # Only now, so that the update saw its inputs scaled as the acting policy did.
-            self.updater.observe_inputs(self._newest)
+            self.updater.observe_inputs(self._played)
         else:
-            self.replay.reprioritize(self.updater.priorities)
+            priorities, growth = self.updater.priorities, self.transforms.growth["sample"]
+            if growth > 1 and self.config.replay.priority:
+                priorities = [rows if rows is None else rows[::growth] for rows in priorities]
+            self.replay.reprioritize(priorities)
         return metrics
+
+    def take_simulated_steps(self) -> int:
+        """Those spent since the last call."""
+        steps = self.collector.simulated_steps + self.transforms.simulated_steps
+        self.collector.simulated_steps = self.transforms.simulated_steps = 0
+        return steps
 
     def can_save_alone(self) -> bool:
         """Whether a checkpoint made after a failure would be good, and needs no other machine."""
@@ -123,6 +160,7 @@ class Job:
             "optimizer": self.updater.optimizers.named,
             "collector": self.collector.get_state(),
             "replay": self.replay.get_state() if self.replay else {},
+            "added": self.additions.get_state(),
         }
         return {
             f"{part}/{name}": value.numpy() if hasattr(value, "numpy") else value
@@ -135,6 +173,7 @@ class Job:
         checkpoints.assign(self.learner.inventory.named, under("learner/", arrays), source)
         checkpoints.assign(self.updater.optimizers.named, under("optimizer/", arrays), source)
         self.collector.set_state(under("collector/", arrays))
+        self.additions.set_state(under("added/", arrays))
         if self.replay is not None:
             self.replay.set_state(under("replay/", arrays))
 

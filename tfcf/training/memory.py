@@ -36,15 +36,16 @@ def require_fit(config: Config, spec: EnvSpec, off_policy: bool, machines: int =
     needs = {key: need / machines for key, need in sharded.items()}
     groups = len(agent_groups(spec, config.learner.sharing))
     needs["network.hidden and network.critic_hidden"] = 4 * 4 * groups * widths
-    needed, limit = sum(needs.values()), _memory_limit()
+    needed, limit = sum(needs.values()), memory_limit()
     if needed > limit:
+        largest = max(needs, key=needs.__getitem__)
         raise UsageError(
             f"This run needs at least {needed / 1e9:,.1f} GB of memory, and this machine has "
-            f"{limit / 1e9:,.1f} GB. The largest part grows with {max(needs, key=needs.__getitem__)}."
+            f"{limit / 1e9:,.1f} GB. The largest part grows with {largest}."
         )
 
 
-def _memory_limit() -> int:
+def memory_limit() -> int:
     limits = [psutil.virtual_memory().total]
     container = Path("/sys/fs/cgroup/memory.max")
     if container.is_file() and (text := container.read_text().strip()).isdigit():

@@ -1,7 +1,7 @@
 """Replay for off-policy learners: a buffer on each replica, and burn-in."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -53,12 +53,16 @@ class Replay:
             lambda *shards: replicas.run(Buffer.set_priorities, self.buffers, *shards)
         )
 
-    def add(self, shards: Sequence[Batch]) -> None:
-        """Stores a rollout."""
+    def add(self, shards: Sequence[Batch], transform: Callable[..., list[Batch]] = list) -> None:
+        """Stores a rollout. `transform` sees the rows with their leads, so a copy has its own."""
         shards = list(shards)
         if self.burn_in:
             tails = self._tails or [self._blank_tail(batch) for batch in shards]
             shards, self._tails = map(list, zip(*self._lead(tails, shards), strict=True))
+        self.add_rows(transform(shards))
+
+    def add_rows(self, shards: list[Batch]) -> None:
+        """Stores rows that already have their leads."""
         if not self.buffers:
             self._make_buffers(to_rows(shards[0]))
         self._add(shards)

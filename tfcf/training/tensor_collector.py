@@ -10,6 +10,7 @@ from tfcf.batch import ENTRY_FIELDS, STEP_FIELDS, Batch
 from tfcf.envs.task import Task
 from tfcf.learners.base import Learner
 from tfcf.networks.actor import Step
+from tfcf.replay import worlds
 from tfcf.training.collector import RESET, STEP, TRAINING, Collector, not_finite, played_batch
 from tfcf.training.episodes import Report
 from tfcf.training.replicas import Replicas
@@ -42,9 +43,14 @@ class Carry(NamedTuple):
 class TensorCollector(Collector):
     def __init__(self, task: Task, learner: Learner, replicas: Replicas) -> None:
         super().__init__(learner, replicas)
-        self.task = task
+        self.task, self._records_worlds = task, False
         self._start = replicas.function(lambda keys: replicas.run(self._first_carry, keys))
         self._play = replicas.function(self._play_everywhere)
+
+    def record_worlds(self) -> dict[str, tf.Tensor]:
+        """Has rollouts keep each step's world in their extras. Gives those of one step and row."""
+        self._records_worlds, keys = True, tf.zeros([1], tf.int64)
+        return worlds.record(self.task.reset(keys), keys)
 
     def start(self, stream: int) -> list[Carry]:
         return self._start(self.replicas.scatter(self.env_keys(stream)))
@@ -97,6 +103,8 @@ class TensorCollector(Collector):
         blank = Batch.zeros(self.spec, 0, 1, start.keys.shape[0])
         likes = {name: getattr(blank, name)[0] for name in ENTRY_FIELDS + STEP_FIELDS}
         likes["won"] = likes["valid"]
+        extras = worlds.record(start.world, start.keys) if self._records_worlds else {}
+        likes |= extras
 
         # Entry T is played like the others and its step thrown away: one more step costs less
         # than compiling the task and the policy twice.
@@ -127,7 +135,7 @@ class TensorCollector(Collector):
             previous_actions=start.last_actions,
             next_actions=whole["actions"][-1],
             memory=start.memory,
-        )
+        ).replace(extras={name: whole[name][:-1] for name in extras})
         ended = batch.terminated | batch.truncated
         report = (batch.rewards, batch.valid, ended, whole["won"][:-1], tf.zeros_like(ended))
         rows = [tf.cast(row, tf.float32) for row in (*report, _faults(batch))]
@@ -161,6 +169,8 @@ class TensorCollector(Collector):
             "valid": valid,
             "won": tf.zeros_like(valid) if outcome.won is None else outcome.won,
         }
+        if self._records_worlds:
+            record |= worlds.record(carry.world, ops.fold(keys, STEP))
         was_present = view.present & valid[:, None]
         return Carry(
             carry.keys, world, terminated | truncated, was_present, actions, memory

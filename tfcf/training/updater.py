@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -42,17 +42,24 @@ class Updater:
         if self.schedule.critic_steps > 1 and "critic" not in self.trained:
             raise UsageError("learner.critic_steps: this learner has no critic to step.")
 
-    def update(self, shards: Sequence[Batch], updates_done: int) -> dict[str, float]:
-        """Trains on each replica's share, and gives the metrics, averaged over gradient steps."""
-        schedule, shards = self.schedule, list(shards)
-        if self.learner.has_targets or self.learner.input_scaler or schedule.chunk_length:
-            shards = [
-                batch._replace(**changes)
-                for batch, changes in zip(shards, self._prepare(shards), strict=True)
-            ]
+    def update(
+        self,
+        shards: Sequence[Batch],
+        updates_done: int,
+        each_epoch: Callable[[Sequence[Batch], int], list[Batch]] | None = None,
+    ) -> dict[str, float]:
+        """Trains on each replica's share, and gives the metrics, averaged over gradient steps.
+
+        `each_epoch(shards, epoch)` gives an epoch's own rows, which then get their own targets.
+        """
+        schedule, given = self.schedule, list(shards)
         steps = schedule.epochs * schedule.minibatches
         means: dict[str, float] = {}
-        for step in map(tf.constant, range(steps)):
+        for index in range(steps):
+            epoch, turn = divmod(index, schedule.minibatches)
+            if not turn and (each_epoch or not epoch):
+                shards = self._prepared(each_epoch(given, epoch) if each_epoch else given)
+            step = tf.constant(index)
             for _ in range(schedule.critic_steps - 1):
                 _finite(self._critic_step(shards, step)[0])
             metrics, self.priorities = self._full_step(shards, step)
@@ -67,6 +74,14 @@ class Updater:
         """Counts a rollout into the statistics of `network.normalize_inputs`."""
         if self.learner.input_scaler is not None:
             self._observe(list(shards))
+
+    def _prepared(self, shards: list[Batch]) -> list[Batch]:
+        if not (
+            self.learner.has_targets or self.learner.input_scaler or self.schedule.chunk_length
+        ):
+            return shards
+        changes = self._prepare(shards)
+        return [batch._replace(**own) for batch, own in zip(shards, changes, strict=True)]
 
     def _observe_inputs(self, shards: list[Batch]) -> None:
         scaler: Any = self.learner.input_scaler

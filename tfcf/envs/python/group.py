@@ -18,6 +18,7 @@ from tfcf.envs.python.describe import Description, describe
 from tfcf.envs.python.features import Features, FormatError
 from tfcf.envs.python.player import Player
 from tfcf.envs.python.recipe import Recipe
+from tfcf.envs.python.snapshots import can_snapshot
 from tfcf.errors import RunError, UsageError
 from tfcf.spec import EnvSpec
 
@@ -97,6 +98,34 @@ class EnvGroup:
     def step(self) -> None:
         rows = self._actions.reshape(*self._actions.shape[:2], -1).tolist()
         self._advance(lambda row: self._players[row].step(rows[row]))
+
+    def can_branch(self) -> bool:
+        return can_snapshot(self._envs[0])
+
+    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
+        """Takes the arrays of all environments, and gives `BranchingEnvs.branch` of its own."""
+        out, count = self._out, wanted.shape[1]
+        clear_outcome(out)
+        ends = HostStep(*(np.repeat(array[:, None], count, 1) for array in out))
+
+        def try_all(row: int) -> None:
+            index, before = self._indices[row], [array[row].copy() for array in out]
+            rows = actions[index].reshape(count, self._spec.num_agents, -1).tolist()
+            attempts = {j: rows[j] for j in np.flatnonzero(wanted[index]).tolist()}
+            for j in self._players[row].try_steps(attempts):
+                for array, end, old in zip(out, ends, before, strict=True):
+                    end[row, j], array[row] = array[row], old
+
+        self._each(try_all)
+        if self._state is None:
+            ends.state[:] = ends.observations.reshape(*ends.valid.shape, -1)[..., self._joined]
+        for name in ("observations", "agent_rewards", "state"):
+            if len(places := np.argwhere(~np.isfinite(getattr(ends, name)))):
+                raise RunError(
+                    f"Environment {self._indices[places[0, 0]]}: a branch gave a NaN or an "
+                    f"infinity in its {name.removeprefix('agent_')}."
+                )
+        return ends
 
     def render(self) -> np.ndarray:
         env = self._envs[0]

@@ -31,6 +31,12 @@ class LocalEnvs:
         self._group.step()
         return copy_of(self._out)
 
+    def can_branch(self) -> bool:
+        return self._group.can_branch()
+
+    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
+        return self._group.branch(actions, wanted)
+
     def render(self) -> np.ndarray:
         return self._group.render()
 

@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfcf.envs.host import HostStep
@@ -10,6 +10,7 @@ from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.python.describe import Description
 from tfcf.envs.python.features import Features, FormatError
 from tfcf.envs.python.gym_team import unpack
+from tfcf.envs.python.snapshots import restore_snapshot, take_snapshot
 
 
 class Player:
@@ -80,6 +81,19 @@ class Player:
                 self._show_presence(acted, listed)
         self._write_observations(shown, observations, infos)
         self._write_state()
+
+    def try_steps(self, attempts: dict[int, list[list[float]]]) -> Iterator[int]:
+        """Takes each step from the present one, yields its key while the arrays show it, and
+        goes back. The caller puts the arrays back.
+        """
+        if not (self._acting and attempts):
+            return
+        snapshot, acting = take_snapshot(self._env), self._acting
+        for key, rows in attempts.items():
+            self.step(rows)
+            yield key
+            restore_snapshot(self._env, snapshot)
+            self._acting = acting
 
     def _start_episode(self, seed: int) -> None:
         observations, infos = unpack(self._env.reset(seed=seed), "reset", 2)

@@ -32,6 +32,7 @@ class WorkerEnvs:
         self.num_envs, self._timeout = num_envs, timeout
         self._shares: dict[Child, range] = {}
         self._waiting: list[Child] = []
+        self._answers: dict[Child, Any] = {}
         try:
             with _nameless_file() as memory:
                 self._start(_pickled(recipe), min(workers, num_envs), memory.fileno())
@@ -47,6 +48,14 @@ class WorkerEnvs:
         store_actions(actions, self._actions)
         self._ask("step")
         return copy_of(self._out)
+
+    def can_branch(self) -> bool:
+        return self._ask("can_branch", first_only=True)
+
+    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
+        self._ask("branch", actions, wanted)
+        shares = (self._answers[worker] for worker in self._shares)
+        return HostStep(*map(np.concatenate, zip(*shares, strict=True)))
 
     def render(self) -> np.ndarray:
         return self._ask("render", first_only=True)
@@ -97,6 +106,7 @@ class WorkerEnvs:
                         raise RunError(f"{self._name(worker)} died: it {death}") from None
                     if error:
                         raise error
+                    self._answers[worker] = result
         except RunError:
             self._stop(grace=1)
             raise

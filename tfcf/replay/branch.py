@@ -1,0 +1,106 @@
+"""`branch`: what would have followed had one agent acted otherwise, all else being equal."""
+
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import Batch
+from tfcf.config.transforms import BranchOptions
+from tfcf.envs.task import Task
+from tfcf.errors import UsageError
+from tfcf.networks.actor import Step
+from tfcf.replay import worlds
+from tfcf.replay.branches import PREFIX, Branches, joint_actions, other_actions
+from tfcf.replay.transform import Context, Transform
+
+if TYPE_CHECKING:
+    from tfcf.learners.base import Learner
+
+_ALTERNATIVES, _FUTURE = range(2)
+
+
+class Branch(Transform):
+    """On a tensor task it simulates here. Python environments branch as they play, in `propose`'s
+    directions, and their branches arrive with the rollout.
+
+    Attributes:
+        count: K, each agent's alternatives in a step.
+    """
+
+    def __init__(self, options: BranchOptions) -> None:
+        self.options = options
+
+    def build(self, learner: "Learner", task: Task | None) -> None:
+        spec, options = learner.spec, self.options
+        self.learner, self.simulates = learner, task is not None
+        if self.feeds != "critic":
+            raise UsageError("feeds: branches train only critics and Q values. Leave it out.")
+        if options.stage is None and learner.off_policy and self.simulates:
+            # A world is far smaller than the branches that grow from it.
+            self.stage = "sample"
+        if not self.simulates and (self.stage != "insert" or options.depth > 1):
+            raise UsageError(
+                "a Python environment branches while it plays, one step deep. Leave out `stage` "
+                "and `depth`, or write it as a tensor task."
+            )
+        if spec.action_kind == "discrete":
+            most = max(1, spec.num_actions - 1)
+            self.count = most if options.actions == "all" else min(most, options.actions)
+        elif options.actions == "all":
+            kind = spec.action_kind.replace("_", "-")
+            raise UsageError(f"actions: {kind} actions are drawn from the policy. Give a number.")
+        else:
+            self.count = options.actions
+
+    def propose(
+        self, step: Step, memory: tf.Tensor, taken: tf.Tensor, keys: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """R real steps -> their branches' joint actions [R, J, N, ...] and shares [R, J]."""
+        learner, count = self.learner, self.count
+        if learner.spec.action_kind == "discrete":
+            others, shares = other_actions(learner.spec, taken, step.legal, keys, count)
+        else:
+            draws = worlds.merge(ops.fold(keys[:, None], tf.range(count)))
+            seen, memory = worlds.repeat((learner.scaled(step), memory), count)
+            decision = learner.act(seen, memory, draws)
+            others = worlds.split(decision.actions, (keys.shape[0], count))
+            shares = tf.fill(others.shape[:3], 1 / count)
+        return joint_actions(taken, others, shares, step.present)
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        if context.task is None:
+            return batch
+        learner, depth = self.learner, self.options.depth
+        memories = tf.zeros([*batch.present.shape, 0])
+        if depth > 1 or learner.spec.action_kind != "discrete":
+            memories = learner.memories(learner.scaled(batch))
+        keys = worlds.merge(worlds.step_keys(batch, context.keys))
+        step = Step(*(worlds.merge(getattr(batch, name)[:-1]) for name in Step._fields))
+        before, after, taken = worlds.merge((memories[:-1], memories[1:], batch.actions))
+        actions, share = self.propose(step, before, taken, ops.fold(keys, _ALTERNATIVES))
+        share = tf.where(worlds.merge(batch.valid & ~batch.synthetic)[:, None], share, 0.0)
+
+        world, noise = worlds.merge(worlds.recall(context.task, batch))
+        shared = (world, step.present, after, noise, ops.fold(keys, _FUTURE))
+        world, *rest = worlds.repeat(shared, share.shape[1])
+        fork = worlds.Fork(world, worlds.merge(actions), *rest)
+        # Q-learning and DDPG value the greedy policy; the others value the one that explores.
+        ending = worlds.play_on(context.task, learner, fork, depth, greedy=learner.off_policy)
+        share = worlds.merge(share)
+        context.count(tf.where(share > 0, ending.steps, 0.0))
+        branches = Branches(
+            actions=fork.actions,
+            share=share,
+            weight=tf.fill(share.shape, self.weight),
+            rewards=ending.rewards,
+            agent_rewards=ending.agent_rewards,
+            discount=ending.discount,
+            **ending.view._asdict(),
+            first=ending.first,
+            last_actions=ending.last_actions if depth > 1 else None,
+            memory=ending.memory if depth > 1 else None,
+        )
+        branches = worlds.split(branches, (*batch.valid.shape, actions.shape[1]))
+        kept = {name: value for name, value in batch.extras.items() if not name.startswith(PREFIX)}
+        return batch.replace(extras=kept | branches.to_extras())
