@@ -1,4 +1,5 @@
-# COMA on SMAC's 3m. The built-in backend is a simulator: its scores are not StarCraft II scores.
+# COMA on SMAC's 3m.
+# The built-in backend is a simulator: its scores are not StarCraft II scores.
 seed: 0
 env:
   name: smac
@@ -7,11 +8,21 @@ env:
   num_envs: 64
 learner:
   name: coma
+  lr: 2e-3
+  critic_lr: 3e-3
+  lr_decay_steps: 1_500_000
+  td_lambda: 0.9
+  target_rate: 0.5
+  entropy: 0.01
+  epsilon_start: 0.2
+  epsilon_end: 0.01
+  epsilon_steps: 200_000
 network:
   recurrent: gru
   hidden: 64
+  critic_hidden: 64
 train:
-  total_steps: 2000000
+  total_steps: 1_500_000
   rollout_length: 32
 eval:
   episodes: 256

@@ -12,7 +12,11 @@ def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -
     """Dotted keys that lie between the schema's defaults and the user's own values."""
     off_policy = issubclass(settings, QSettings | DdpgSettings)
     if env_name in ("smac", "spread"):
-        defaults: dict[str, Any] = {"learner.epsilon_steps": 200_000}
+        defaults: dict[str, Any] = {
+            "learner.epsilon_steps": 100_000,
+            # These states hide little, and a critic without the actor's memory is faster.
+            "learner.critic_memory": False,
+        }
         if off_policy:
             defaults |= {"env.num_envs": 16}
         if env_name == "smac" and backend != "builtin":

@@ -1,0 +1,21 @@
+# Actors with a central state value on SMAC's 3m.
+# The built-in backend is a simulator: its scores are not StarCraft II scores.
+seed: 0
+env:
+  name: smac
+  map: 3m
+  backend: builtin
+  num_envs: 32
+learner:
+  name: central_v
+  lr: 2e-3
+  critic_lr: 2e-3
+  lr_decay_steps: 1_000_000
+  td_lambda: 0.9
+network:
+  recurrent: gru
+  hidden: 64
+  critic_hidden: 64
+train:
+  total_steps: 1_000_000
+  rollout_length: 32
