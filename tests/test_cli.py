@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tfcf.cli import main, values
@@ -77,17 +78,18 @@ def test_a_mistake_is_one_line_and_status_2(run_dir, capsys, command, message):
     ],
 )
 def test_how_a_resumed_run_ends(run_dir, monkeypatch, capsys, error, status, message):
-    def train(config, out, resume):
+    def run(config, out, resume, started):
+        assert started == pytest.approx(psutil.Process().create_time(), abs=2)
         assert (config.seed, config.train.total_steps, out, resume) == (7, 10**6, "run", True)
         raise error
 
-    replace(monkeypatch, "tfcf.training.trainer", train=train)
+    replace(monkeypatch, "tfcf.training.trainer", run=run)
     assert main(["run", "--resume", "--out", "run", "--set", "train.total_steps=1e6"]) == status
     assert capsys.readouterr().err == message
 
 
 def test_a_bug_keeps_its_traceback(run_dir, monkeypatch):
-    replace(monkeypatch, "tfcf.training.trainer", train=lambda *_, **__: 1 / 0)
+    replace(monkeypatch, "tfcf.training.trainer", run=lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         main(["run", "--config", "run/config.yaml"])
 

@@ -5,7 +5,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from tfcf.analysis.saved_run import SavedRun
+from tfcf.analysis.gif import gif_path, write_gif
+from tfcf.analysis.saved_run import SavedRun, is_importable
+from tfcf.errors import UsageError
 from tfcf.training.job import Job
 
 
@@ -16,13 +18,21 @@ def evaluate(
     gif: str | None = None,
 ) -> dict[str, Any]:
     """The `eval` object of `summary.json`. It writes nothing in the run's folder."""
+    film = None if gif is None else gif_path(gif)
     saved = SavedRun(run_dir)
     changes = {"distribute.replicas": 1, **(overrides or {})}
     if episodes is not None:
         changes["eval.episodes"] = episodes
     config = saved.config(changes)
+    if not is_importable(config.env.id or ""):
+        raise UsageError(
+            f"This run's environment came from {config.env.id}, which cannot be imported. Keep "
+            "that function in a module, and add --set env.id=module:function."
+        )
     with contextlib.closing(Job(config, saved.kind)) as job:
         saved.load_into(job.learner)
         if job.spec.note:
             print(job.spec.note)
+        if film:
+            write_gif(job, film)
         return job.collector.evaluate(config.eval.episodes, config.eval.greedy)

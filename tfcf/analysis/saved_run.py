@@ -1,11 +1,13 @@
 """Opens a run's folder for reading."""
 
 import os
+import random
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tfcf.config import Config, load_config
-from tfcf.config.learners import BUILT_IN
 from tfcf.errors import UsageError
 from tfcf.imports import path_of
 from tfcf.learners.base import Learner
@@ -36,9 +38,20 @@ class SavedRun:
 
     def learner(self) -> Learner:
         """The trained learner, on one device and without its environment."""
-        learner = make_learner(self.spec, self.config(), self.kind)
+        # Building a learner seeds the global generators, which are the caller's.
+        python, numpy = random.getstate(), np.random.get_state()
+        try:
+            learner = make_learner(self.spec, self.config(), self.kind)
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)
         self.load_into(learner)
         return learner
+
+
+def is_importable(name: str) -> bool:
+    """False for the name of something that was defined in a script, a function or a lambda."""
+    return not (name.startswith(("__main__:", "functools:partial")) or "<" in name)
 
 
 def _find_learner(name: str) -> type[Learner]:
@@ -48,9 +61,10 @@ def _find_learner(name: str) -> type[Learner]:
         defined += kind.__subclasses__()
     if matches := [kind for kind in defined if path_of(kind) == name]:
         return matches[-1]
-    if name not in BUILT_IN and (name.startswith("__main__:") or "<locals>" in name):
-        raise UsageError(
-            f"This run's learner, {name}, was defined in a script, so it cannot be imported. Call "
-            "tfcf.load_policy(run_dir, learner=TheClass), or keep the class in a module."
-        )
-    return learner_class(name)
+    advice = "Make it importable, or call tfcf.load_policy(run_dir, learner=TheClass)."
+    if not is_importable(name):
+        raise UsageError(f"This run's learner, {name}, was defined in a script. {advice}")
+    try:
+        return learner_class(name)
+    except UsageError as error:
+        raise UsageError(f"This run's learner is missing. {error} {advice}") from error

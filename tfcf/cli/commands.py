@@ -4,9 +4,13 @@ Each checks what it can before it imports the rest, because TensorFlow takes sec
 """
 
 import json
+import os
 import shlex
+import time
 from argparse import Namespace
 from pathlib import Path
+
+import psutil
 
 from tfcf.cli import values
 from tfcf.config import load_config
@@ -21,9 +25,9 @@ def run(flags: Namespace) -> None:
         raise UsageError("give --config FILE, as in --config coma_smac, or --resume --out DIR.")
     source = flags.config or _saved_config(flags.out)
     config = load_config(source, values.overrides(flags.set))
-    from tfcf.training.trainer import train
+    from tfcf.training.trainer import run
 
-    train(config, out=flags.out, resume=flags.resume)
+    run(config, flags.out, flags.resume, _process_start())
 
 
 def evaluate(flags: Namespace) -> None:
@@ -83,6 +87,16 @@ def report(flags: Namespace) -> None:
 
     page, *beside = report(flags.folders, flags.to)
     print(f"Wrote {page}, and {len(beside)} figure and CSV files beside it.")
+
+
+def _process_start() -> float:
+    """As a `time.time()`, so that a run's start-up includes Python's and the imports."""
+    stat = Path("/proc/self/stat")
+    if not stat.is_file():
+        return psutil.Process().create_time()
+    # psutil counts from a boot time in whole seconds, which a container may also misreport.
+    ticks = int(stat.read_text().rpartition(")")[2].split()[19])
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _saved_config(run_dir: str) -> Path:

@@ -1,14 +1,17 @@
 """Hooks into a run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfcf.batch import Batch
 from tfcf.config import Config
 from tfcf.learners.base import Learner
 from tfcf.training.episodes import Episode
+
+if TYPE_CHECKING:
+    from tfcf.training.additions import Additions
 
 
 @dataclass
@@ -20,6 +23,7 @@ class Progress:
         update: Updates finished.
         env_steps: Real team steps so far.
         simulated_steps: Extra steps spent on counterfactuals.
+        description: The config and the team's spaces as JSON, as checkpoints hold them.
     """
 
     learner: Learner
@@ -30,6 +34,18 @@ class Progress:
     env_steps: int = 0
     simulated_steps: int = 0
     stopping: bool = False
+    description: dict[str, Any] = field(default_factory=dict, repr=False)
+    _additions: "Additions" = field(init=False, repr=False, compare=False)
+
+    def add_episodes(
+        self, episodes: Sequence[Batch], weight: float = 1.0, feeds: str = "critic"
+    ) -> None:
+        """Trains on episodes of any length too, as synthetic rows, with the next rollout.
+
+        They enter the replay buffer, or join one update of an on-policy learner. `feeds` is
+        `critic` or `all`. On several machines, each must add the same episodes.
+        """
+        self._additions.add(episodes, weight, feeds)
 
     def stop(self) -> None:
         """Ends the run after the current update, with a checkpoint and a last evaluation."""
@@ -58,6 +74,9 @@ class Callback:
 
     def on_evaluation_end(self, progress: Progress, result: dict[str, Any]) -> None:
         """`episodes`, `return_mean`, `return_std` and `win_rate`."""
+
+    def on_log(self, progress: Progress, line: dict[str, Any]) -> None:
+        """A line of `metrics.jsonl`, just written."""
 
     def on_run_end(self, progress: Progress, summary: dict[str, Any]) -> None:
         """What `summary.json` holds, also after an interrupt."""

@@ -40,14 +40,28 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync_folder(path.parent)
     except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror or error}. Earlier checkpoints are intact; "
-            "mend that and continue with --resume."
-        ) from error
+        raise cannot_write(path, error) from error
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def cannot_write(path: Path, error: OSError) -> RunError:
+    return RunError(
+        f"Cannot write {path}: {error.strerror or error}. The checkpoints so far are intact."
+    )
+
+
+def _sync_folder(folder: Path) -> None:
+    """A power cut must not keep an old checkpoint's removal and lose the new one's name."""
+    with contextlib.suppress(OSError):  # Windows and some network disks cannot.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write(path: Path, checkpoint: Checkpoint) -> None:
@@ -57,13 +71,17 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         np.savez(file, **arrays, **checkpoint.arrays)
 
 
-def save(folder: Path, checkpoint: Checkpoint, env_steps: int, keep: int) -> None:
+def save(folder: Path, checkpoint: Checkpoint, env_steps: int, keep: int) -> Path:
     """Adds a checkpoint to `folder`, and only then drops all but the newest `keep`."""
     path = folder / f"{env_steps:012d}.npz"
+    folder.mkdir(exist_ok=True)
     write(path, checkpoint)
     # Later ones are those that a resume passed over as damaged; they must not displace this one.
     for old in [other for other in listed(folder) if other <= path][keep:]:
         old.unlink()
+    for cut_off in folder.glob(".*.partial"):
+        cut_off.unlink()
+    return path
 
 
 def listed(folder: Path) -> list[Path]:
@@ -77,9 +95,9 @@ def load_newest(folder: Path, prefix: str = "") -> Checkpoint:
     for path in paths:
         try:
             return _read(path, prefix)
-        except UsageError:
+        except (UsageError, MemoryError, PermissionError):
             raise
-        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds for a flipped bit.
             logging.warning("Passing over the damaged checkpoint %s (%s).", path, error)
     problem = "Every checkpoint is damaged" if paths else "There is no checkpoint"
     raise UsageError(f"{problem} in {folder}. Restore one from a copy, or train in a new folder.")

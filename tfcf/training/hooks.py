@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from absl import logging
 
 from tfcf.batch import Batch
 from tfcf.config.schema import Plugin
@@ -21,6 +22,8 @@ _RESERVED_METRICS = {"env_steps", "update", "wall_seconds", "steps_per_second"}
 def make_plugin(plugin: Plugin, key: str) -> Any:
     """An instance of the class that a config names under `key`, with its options."""
     kind = import_object(plugin.name, key)
+    if not callable(kind):
+        raise UsageError(f"{key}: {plugin.name} is not a class. Name one as module:Class.")
     try:
         inspect.signature(kind).bind(**plugin.options)
     except TypeError as error:
@@ -31,6 +34,8 @@ def make_plugin(plugin: Plugin, key: str) -> Any:
 def make_callbacks(named: Sequence[Plugin], given: Sequence[Callback]) -> list[Callback]:
     callbacks = [*(make_plugin(plugin, "callbacks") for plugin in named), *given]
     for callback in callbacks:
+        if isinstance(callback, type) and issubclass(callback, Callback):
+            raise UsageError(f"callbacks: give an instance, as in {callback.__name__}().")
         if not isinstance(callback, Callback):
             raise UsageError(f"callbacks: {callback!r} is not an instance of tfcf.Callback.")
     return callbacks
@@ -87,9 +92,12 @@ class Hooks:
         return states
 
     def set_state(self, states: Mapping[str, Any]) -> None:
-        for name, callback in self._named().items():
-            if states.get(name) is not None:
-                callback.set_state(states[name])
+        named = self._named()
+        for name, state in states.items():
+            if state is not None and name in named:
+                named[name].set_state(state)
+            elif state is not None:
+                logging.warning("The run had the callback %s, and goes on without it.", name)
 
     def _named(self) -> dict[str, Callback]:
         """By class and turn, so that adding a callback on a resume does not shift the others."""

@@ -1,7 +1,9 @@
 """`metrics.jsonl` and TensorBoard events."""
 
+import io
 import json
 import math
+import socket
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,9 +13,9 @@ from typing import Any
 from absl import logging
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 
-from tfcf.errors import RunError
+from tfcf.training.checkpoints import cannot_write
 from tfcf.training.episodes import Episode, scores
 
 
@@ -50,28 +52,33 @@ class MetricsLog:
         if len(kept) < size_at_checkpoint:
             logging.warning("%s was cut off; it goes on after its last whole line.", path)
         self.size = kept.rfind(b"\n") + 1
-        self._file = path.open("ab", buffering=0)
-        self._file.truncate(self.size)
-        self._events = EventFileWriter(str(path.parent), flush_secs=10)
+        with path.open("ab") as file:
+            file.truncate(self.size)
+        # TensorBoard reads the files in the order of their names.
+        name = f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}"
+        self._events = path.with_name(name)
+        self._event(0, file_version="brain.Event:2")
         if env_steps:
             self._event(env_steps + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, line: Mapping[str, Any]) -> None:
         numbers = {k: v for k, v in line.items() if v is not None and math.isfinite(v)}
         text = json.dumps({name: numbers.get(name) for name in line}).encode() + b"\n"
-        try:
-            self.size += self._file.write(text)
-        except OSError as error:
-            raise RunError(
-                f"Cannot write {self.path}: {error.strerror}. The checkpoints are intact; mend "
-                "that and continue with --resume."
-            ) from error
+        _append(self.path, text)
+        self.size += len(text)
         values = [Summary.Value(tag=k, simple_value=v) for k, v in numbers.items()]
         self._event(line["env_steps"], summary=Summary(value=values))
 
-    def close(self) -> None:
-        self._file.close()
-        self._events.close()
-
     def _event(self, step: int, **content: Any) -> None:
-        self._events.add_event(Event(wall_time=time.time(), step=step, **content))
+        """TensorBoard's own writer has a thread, in which a full disk would go unreported."""
+        event, record = Event(wall_time=time.time(), step=step, **content), io.BytesIO()
+        RecordWriter(record).write(event.SerializeToString())
+        _append(self._events, record.getvalue())
+
+
+def _append(path: Path, data: bytes) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(data)
+    except OSError as error:
+        raise cannot_write(path, error) from error

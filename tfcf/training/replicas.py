@@ -10,6 +10,7 @@ from tfcf.batch import Batch
 from tfcf.errors import UsageError
 from tfcf.ops.reduce import keep_ledger
 from tfcf.training.devices import local_devices, make_strategy
+from tfcf.training.peers import current_peers
 
 
 # TensorFlow counts traces by source line, so it takes each replica's or run's first trace for a
@@ -32,7 +33,8 @@ class Replicas:
 
     def __init__(self, requested: int | str, mode: str) -> None:
         self.mode = mode
-        self.strategy = make_strategy(local_devices(requested))
+        self.peers = current_peers()
+        self.strategy = self.peers.strategy or make_strategy(local_devices(requested))
         self.devices: tuple[str, ...] = self.strategy.extended.worker_devices
         self.count: int = self.strategy.num_replicas_in_sync
         ids: list[int] = []
@@ -126,16 +128,8 @@ class Replicas:
 
     def gather(self, shards: Sequence[tf.Tensor], axis: int = 0) -> np.ndarray:
         """Every machine's shards, joined."""
-        if self.count == len(self.devices):
-            return np.concatenate([np.asarray(shard) for shard in shards], axis)
-        dtype = np.asarray(shards[0]).dtype
-        values = self.strategy.experimental_distribute_values_from_function(
-            lambda context: tf.cast(
-                shards[context.replica_id_in_sync_group - self.first],
-                tf.float32 if dtype == np.float32 else tf.int64,
-            )
-        )
-        return self.strategy.gather(values, axis).numpy().astype(dtype)
+        own = np.concatenate([np.asarray(shard) for shard in shards], axis)
+        return own if self.peers.count == 1 else np.concatenate(self.peers.gather(own), axis)
 
     def scatter(self, whole: np.ndarray) -> list[tf.Tensor]:
         """This machine's shards of an array that covers all replicas along its first axis."""

@@ -18,7 +18,10 @@ _FREE_KEYS = re.compile(
     r"train\.(total_steps|checkpoint_every|keep_checkpoints|log_every|compile|init_from)"
     r"|env\.(workers|timeout|python)|eval\..*|distribute\..*|callbacks"
 )
+_LOCAL_KEYS = re.compile(r"env\.(workers|timeout|python)")
 _LOCK = ".lock"
+# All that a run leaves when it is killed before it has written its config.
+_LITTER = (_LOCK, ".config.yaml.partial")
 
 
 class RunFolder:
@@ -61,7 +64,6 @@ class RunFolder:
             self._lock.acquire(timeout=0)
             if not resume:
                 self._require_unused()
-            self.checkpoints.mkdir(exist_ok=True)
         except filelock.Timeout:
             raise UsageError(f"Another run is using {self.path} right now.") from None
         except OSError as error:
@@ -71,6 +73,11 @@ class RunFolder:
 
     def release(self) -> None:
         self._lock.release()
+
+    def vacate(self) -> None:
+        """Takes back the files of a run that never began, so that its command can be repeated."""
+        for path in (self.config, self.metrics, *self.path.glob("events.out.tfevents.*")):
+            path.unlink(missing_ok=True)
 
     @property
     def has_progress(self) -> bool:
@@ -89,7 +96,7 @@ class RunFolder:
     def _require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file, so it cannot be a run's folder.")
-        if self.path.is_dir() and any(entry.name != _LOCK for entry in self.path.iterdir()):
+        if self.path.is_dir() and any(entry.name not in _LITTER for entry in self.path.iterdir()):
             raise UsageError(
                 f"{self.path} already exists and is not empty. Continue its run with --resume, "
                 "or choose another --out."
@@ -109,6 +116,19 @@ def require_same_job(stored: dict[str, Any], config: Config) -> None:
             f"--resume needs the run's own settings, but {'; '.join(changed)}. To go on from its "
             "weights with other settings, start a new run with train.init_from."
         )
+
+
+def require_one_job(configs: list[dict[str, Any]]) -> None:
+    """Refuses workers that were started with different configs."""
+    chief, *others = map(_flat, configs)
+    for rank, other in enumerate(others, 1):
+        for key in sorted(chief | other):
+            if chief.get(key) != other.get(key) and not _LOCAL_KEYS.fullmatch(key):
+                raise UsageError(
+                    f"The workers of a job need one config, but {key} is {chief.get(key)!r} on "
+                    f"worker 0 and {other.get(key)!r} on worker {rank}. For separate runs, set "
+                    "TF_CONFIG to {}."
+                )
 
 
 def _flat(config: dict[str, Any]) -> dict[str, Any]:

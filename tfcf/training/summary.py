@@ -18,12 +18,13 @@ from tfcf.training.memory import peak_rss_mb
 
 
 def banner(job: Job, run_dir: Path, env_steps: int) -> str:
-    config, env = job.config, job.config.env
+    config, env, workers = job.config, job.config.env, job.replicas.peers.count
     task = f"smac {env.map}" if env.name == "smac" else env.id or env.name
     lines = [
         f"tfcf {tfcf.__version__}: {config.learner.name} on {task} ({job.spec.backend}), "
         f"{job.spec.num_agents} agents, {env.num_envs} environments, seed {config.seed}, "
-        f"{job.replicas.count} x {_device_kind(job)}",
+        f"{job.replicas.count} x {_device_kind(job)}"
+        + (f" on {workers} workers" if workers > 1 else ""),
         job.spec.note,
         f"Run folder: {run_dir}" + (f", resumed at {env_steps:,} steps" if env_steps else ""),
     ]
@@ -32,11 +33,14 @@ def banner(job: Job, run_dir: Path, env_steps: int) -> str:
 
 def summarize(job: Job, progress: Progress, clock: Clock) -> dict[str, Any]:
     libraries = {"tfcf": tfcf, "tensorflow": tf, "keras": keras, "tensorflow_probability": tfp}
+    trained = job.learner.inventory.trained
     return {
         "env_steps": progress.env_steps,
         "simulated_steps": progress.simulated_steps,
         "updates": progress.update,
+        "parameters": sum(v.shape.num_elements() for part in trained.values() for v in part),
         "replicas": job.replicas.count,
+        "workers": job.replicas.peers.count,
         "device": _device_kind(job),
         "steps_per_second": clock.steps_per_second(progress.env_steps),
         "startup_seconds": clock.startup_seconds,

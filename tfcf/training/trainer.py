@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,9 +23,11 @@ from tfcf.training.display import Display, describe_scores
 from tfcf.training.hooks import Hooks, make_callbacks
 from tfcf.training.job import EnvFactory, Job
 from tfcf.training.metrics import MetricsLog, Window
-from tfcf.training.run_folder import RunFolder, require_same_job
+from tfcf.training.peers import joined
+from tfcf.training.run_folder import RunFolder, require_one_job, require_same_job
 from tfcf.training.signals import Interruption
 from tfcf.training.summary import banner, summarize
+from tfcf.training.transfer import take_weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +54,7 @@ def train(
         config: From `load_config`.
         callbacks: Called after those that the config names.
         learner: A `Learner` subclass, in place of `learner.name`.
-        env: Makes one PettingZoo or Gymnasium environment from `env.kwargs`, in place of `env.name`.
+        env: Makes a PettingZoo or Gymnasium environment from `env.kwargs`, in place of `env.name`.
         out: The run's folder. Default: a new one under `runs/`.
         resume: Continue from the newest checkpoint in that folder.
     """
@@ -76,9 +79,12 @@ def run(
     env: EnvFactory | None = None,
 ) -> Result:
     """`train`, with start-up counted from the `time.time()` that is `started`."""
-    folder = RunFolder.choose(config, out, resume)
     callbacks = make_callbacks(config.callbacks, callbacks)
-    with contextlib.ExitStack() as cleanup:
+    with joined(config.distribute.replicas) as peers, contextlib.ExitStack() as cleanup:
+        require_one_job(peers.gather_json(config.model_dump(mode="json") | {"--resume": resume}))
+        folder = RunFolder(
+            peers.from_chief(lambda: str(RunFolder.choose(config, out, resume).path))
+        )
         job = cleanup.enter_context(contextlib.closing(Job(config, learner, env)))
         trainer = Trainer(job, folder, callbacks, Clock(started))
         trainer.open(resume, cleanup)
@@ -113,33 +119,42 @@ class Trainer:
         self.job, self.config, self.folder, self.clock = job, job.config, folder, clock
         self.is_chief = job.replicas.is_chief
         self.progress = Progress(job.learner, self.config, folder.path, self.is_chief)
+        self.progress.description = job.describe()
+        self.progress._additions = job.additions
         self.hooks = Hooks(callbacks, self.progress, job.replicas)
         self.display = Display(self.config.train.total_steps, quiet=not self.is_chief)
         self.interruption = Interruption()
         self.marks, self.window = Marks(), Window()
         self.log: MetricsLog | None = None
+        self._evaluations: dict[tuple[int, int], dict[str, Any]] = {}
 
     def open(self, resume: bool, cleanup: contextlib.ExitStack) -> None:
         """Takes the folder, once nothing is left that could refuse the run."""
-        folder = self.folder
-        if not (resume and folder.has_progress) and self.config.train.init_from:
-            self._take_weights(RunFolder.existing(self.config.train.init_from))
-        if self.is_chief:
-            cleanup.callback(folder.release)
-            folder.claim(resume)
-        restored = resume and folder.has_progress
-        log_size = self._restore(checkpoints.load_newest(folder.checkpoints)) if restored else 0
+        folder, peers, log_size = self.folder, self.job.replicas.peers, 0
+        restores = resume and peers.from_chief(lambda: folder.has_progress)
+        if not restores and self.config.train.init_from:
+            self._take_weights(self.config.train.init_from)
+        cleanup.callback(folder.release)
+        peers.from_chief(lambda: folder.claim(resume))
+        if restores:
+            log_size = self._restore(
+                peers.checkpoint_from_chief(lambda: checkpoints.load_newest(folder.checkpoints))
+            )
         cleanup.enter_context(self.interruption)
         cleanup.callback(self.display.close)
         if self.is_chief:
             folder.write_config(self.config)
             folder.summary.unlink(missing_ok=True)
             self.log = MetricsLog(folder.metrics, log_size, self.progress.env_steps)
-            cleanup.callback(self.log.close)
         self.display.say(banner(self.job, folder.path, self.progress.env_steps))
+        try:
+            self.hooks.notify("on_run_start")
+        except Exception:
+            if self.is_chief and not resume:
+                folder.vacate()
+            raise
 
     def train(self) -> Result:
-        self.hooks.notify("on_run_start")
         if not self.progress.env_steps:
             self._save()
         self.clock.count_from(self.progress.env_steps)
@@ -150,7 +165,8 @@ class Trainer:
         except _Interrupted:
             self._save()
             self._finish("interrupted", None)
-            self.display.say(f"Saved a checkpoint. Continue with --resume --out {self.folder.path}")
+            out = shlex.quote(str(self.folder.path))
+            self.display.say(f"Saved a checkpoint. Continue with --resume --out {out}")
             raise self.interruption.exception() from None
         summary = self._finish("stopped" if stopped else "finished", scores)
         self.display.say(f"Done: {self.folder.path}")
@@ -158,8 +174,11 @@ class Trainer:
 
     def _loop(self) -> bool:
         """Whether a callback stopped it."""
-        progress, marks, settings = self.progress, self.marks, self.config.train
-        while marks.updates_owed or progress.env_steps < settings.total_steps:
+        progress, marks = self.progress, self.marks
+        while marks.updates_owed or progress.env_steps < self.config.train.total_steps:
+            # First, so that a resumed run does what an interrupt or the run's end left undone.
+            if not marks.updates_owed:
+                self._do_what_is_due()
             self._honour_interrupt()
             if self.job.replicas.anywhere(progress.stopping):
                 return True
@@ -167,15 +186,15 @@ class Trainer:
                 self._collect()
             if marks.updates_owed:
                 self._update()
-            if marks.updates_owed or progress.env_steps >= settings.total_steps:
-                continue
-            if self._due(marks.logged, settings.log_every):
-                self._write_line()
-            if self._due(marks.evaluated, self.config.eval.every):
-                self._evaluate()
-            if self._due(marks.saved, settings.checkpoint_every):
-                self._save()
         return False
+
+    def _do_what_is_due(self) -> None:
+        if self._due(self.marks.logged, self.config.train.log_every):
+            self._write_line()
+        if self._due(self.marks.evaluated, self.config.eval.every):
+            self._evaluate()
+        if self._due(self.marks.saved, self.config.train.checkpoint_every):
+            self._save()
 
     def _due(self, last: int, every: int) -> bool:
         return every > 0 and self.progress.env_steps // every > last // every
@@ -197,23 +216,27 @@ class Trainer:
                 listener(self.progress, episode)
         shards = self.hooks.offer_batch("on_rollout_end", rollout.shards)
         self.marks.updates_owed = self.job.store(shards, self.progress.env_steps)
+        self.progress.simulated_steps += self.job.take_simulated_steps()
 
     def _update(self) -> None:
         progress = self.progress
         shards = self.hooks.offer_batch("on_update_start", self.job.next_batch(progress.update))
         metrics = self.job.update(shards, progress.update)
         progress.update += 1
+        progress.simulated_steps += self.job.take_simulated_steps()
         self.marks.updates_owed -= 1
         self.clock.note_update(progress.env_steps)
         self.window.add(self.hooks.more_metrics(metrics))
 
     def _evaluate(self) -> dict[str, Any]:
-        settings = self.config.eval
+        settings, now = self.config.eval, (self.progress.env_steps, self.progress.update)
+        if now in self._evaluations:
+            return self._evaluations[now]
         with self.clock.paused(), self._saving_if_play_fails():
             scores = self.job.collector.evaluate(
                 settings.episodes, settings.greedy, self._honour_interrupt
             )
-        self.marks.evaluated = self.progress.env_steps
+        self.marks.evaluated, self._evaluations = self.progress.env_steps, {now: scores}
         self._write({f"eval/{name}": value for name, value in scores.items()})
         self.display.say(f"Evaluation at {self.marks.evaluated:,} steps: {describe_scores(scores)}")
         self.hooks.notify("on_evaluation_end", dict(scores))
@@ -247,6 +270,7 @@ class Trainer:
         line = place | {"wall_seconds": round(self.clock.wall_seconds, 3)} | values
         if self.log is not None:
             self.log.write(line)
+        self.hooks.notify("on_log", dict(line))
         return line
 
     def _save(self) -> None:
@@ -256,7 +280,7 @@ class Trainer:
         arrays = self.job.get_state()
         if self.log is None:
             return
-        header = self.job.describe() | {
+        header = progress.description | {
             "progress": {
                 k: getattr(progress, k) for k in ("update", "env_steps", "simulated_steps")
             },
@@ -275,6 +299,11 @@ class Trainer:
     def _restore(self, checkpoint: checkpoints.Checkpoint) -> int:
         """Gives the size that `metrics.jsonl` had."""
         header = checkpoint.header
+        if "progress" not in header:
+            raise UsageError(
+                f"{self.folder.path} holds weights only, so it cannot be resumed. Start a new run "
+                "from them with train.init_from."
+            )
         require_same_job(header["config"], self.config)
         self.job.set_state(checkpoint.arrays, f"The checkpoint in {self.folder.checkpoints}")
         for name, value in header["progress"].items():
@@ -284,13 +313,11 @@ class Trainer:
         self.hooks.set_state(header["callbacks"])
         return header["metrics_bytes"]
 
-    def _take_weights(self, source: RunFolder) -> None:
-        stored = checkpoints.load_newest(source.checkpoints, "learner/").arrays
-        checkpoints.assign(
-            self.job.learner.inventory.named,
-            checkpoints.under("learner/", stored),
-            f"train.init_from: {source.path}",
+    def _take_weights(self, source: str) -> None:
+        checkpoint = self.job.replicas.peers.checkpoint_from_chief(
+            lambda: checkpoints.load_newest(RunFolder.existing(source).checkpoints, "learner/")
         )
+        self.display.say(take_weights(self.job.learner, checkpoint, source))
 
     def _finish(self, status: str, scores: dict[str, Any] | None) -> dict[str, Any]:
         self.display.close()
