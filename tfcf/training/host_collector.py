@@ -44,9 +44,7 @@ class HostCollector(Collector):
         super().__init__(learner, replicas)
         self.envs_for = envs_for
         self._branches: HostBranches | None = None
-        self._act = replicas.compile(self._decide_at)
-        if replicas.mode == "graph":
-            self._act = replicas.function(self._act)
+        self._act = replicas.function(replicas.compile(self._decide_at))
 
     def record_branches(self, branch: Branch) -> dict[str, tf.Tensor]:
         """Has training rollouts branch, once the snapshots have passed a trial: a rollout with

@@ -11,7 +11,7 @@ from tfcf.errors import UsageError
 from tfcf.ops.reduce import keep_ledger
 from tfcf.training.devices import local_devices, make_strategy
 from tfcf.training.peers import current_peers
-
+from tfcf.training.traced import Traced
 
 # TensorFlow counts traces by source line, so it takes each replica's or run's first trace for a
 # retrace; and eager mode is slow on purpose.
@@ -60,7 +60,7 @@ class Replicas:
 
     def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Makes one graph of a function that calls `run` and `on_each`."""
-        return function if self.mode == "eager" else tf.function(function, autograph=False)
+        return function if self.mode == "eager" else Traced(function)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compiles one device's work."""
