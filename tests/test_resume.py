@@ -33,6 +33,7 @@ def untimed(run_dir):
 
 def test_a_killed_run_resumes_to_the_same_bits(tmp_path):
     keys = LONGER | {
+        "network.recurrent": "none",
         "train.compile": "xla",
         "train.total_steps": 150,
         "train.checkpoint_every": 40,

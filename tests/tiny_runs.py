@@ -107,6 +107,15 @@ class Signal(At):
         super().__init__(update, lambda _: name and signal.raise_signal(signal.Signals[name]))
 
 
+class Scramble(tfcf.Callback):
+    """Large weights without biases, so that every input matters."""
+
+    def on_update_end(self, progress, metrics):
+        rng = np.random.default_rng(0)
+        for weight in progress.learner.actor.weights:
+            weight.assign(rng.normal(0, 0.5, weight.shape) * (weight.ndim > 1))
+
+
 class Poisoned(Rendezvous):
     """Pays a NaN at an episode's sixth step."""
 

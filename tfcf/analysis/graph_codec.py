@@ -141,7 +141,7 @@ def _leaf_features(leaf: Layout, value: tf.Tensor) -> tf.Tensor:
         return tf.concat([tf.one_hot(numbers[:, k], n) for k, n in enumerate(leaf["sizes"])], 1)
     if leaf["kind"] == "text":
         length, alphabet = leaf["length"], [ord(character) for character in leaf["characters"]]
-        codes = tf.strings.unicode_decode(value, "UTF-8").to_tensor(-1, [None, length])
+        codes = tf.strings.unicode_decode(value, "UTF-8").to_tensor(-1, shape=[None, length])
         matches = tf.cast(tf.equal(codes[..., None], alphabet), tf.float32)
         return tf.reshape(matches, [-1, length * len(alphabet)])
     if "axes" in leaf:

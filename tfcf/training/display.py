@@ -36,7 +36,7 @@ class Display:
         left = datetime.timedelta(
             seconds=round(max(0, self.total_steps - steps) / max(speed, 1e-3))
         )
-        parts = (f"{steps:,} steps", f"{speed:,.0f} steps/s", describe_scores(line), f"{left} left")
+        parts = (f"{speed:,.0f} steps/s", describe_scores(line), f"{left} left")
         text = "  ".join(filter(None, parts))
         if self.console.is_terminal:
             if self._bar is None:
@@ -47,7 +47,7 @@ class Display:
             self._bar.update(self._task, completed=steps, description=text)
         elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self.say(text)
+            self.say(f"{steps:,} steps  {text}")
 
     def close(self) -> None:
         if self._bar is not None:
