@@ -31,6 +31,10 @@ class SavedRun:
         self.kind = require_learner(learner) if learner else _find_learner(name)
 
     def config(self, overrides: Mapping[str, Any] | None = None) -> Config:
+        # Only the fingerprint shapes the networks. Other sources would just narrow where they run.
+        sources = self.header["config"].get("replay", {}).get("counterfactual", [])
+        kept = {"replay.counterfactual": [s for s in sources if s["name"] == "fingerprint"]}
+        overrides = kept | dict(overrides or {})
         return load_config(self.header["config"], overrides, settings=self.kind.Settings)
 
     def load_into(self, learner: Learner) -> None:

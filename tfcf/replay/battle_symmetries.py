@@ -27,12 +27,14 @@ def battle_symmetries(env: EnvConfig, spec: EnvSpec) -> dict[str, list[Symmetry]
     # The pathing grid is sampled from a unit's cell, which mirrors only under whole offsets.
     samples = options.obs_pathing_grid or options.obs_terrain_height
     axes = [] if samples and options.move_amount % 1 else _mirror_axes(battle_map)
-    # A healer's actions name the allies up to the last patient, so healers keep their places.
-    kinds = [i if i in layout.healers else kind for i, kind in enumerate(layout.ally_types)]
+    mirrors = {"mirror": [_symmetry(layout, allies, enemies, axis) for axis in axes]}
+    if layout.healers:
+        # SMAC shows a healer, in enemy j's row, whether it can heal ally j. No order keeps that.
+        return mirrors
     return {
         "enemies": [_symmetry(layout, allies, order) for order in swaps(layout.enemy_types)],
-        "allies": [_symmetry(layout, order, enemies) for order in swaps(kinds)],
-        "mirror": [_symmetry(layout, allies, enemies, axis) for axis in axes],
+        "allies": [_symmetry(layout, order, enemies) for order in swaps(layout.ally_types)],
+        **mirrors,
     }
 
 
@@ -57,15 +59,12 @@ def _symmetry(
         np.array([offsets.index(tuple(flip * offset)) for offset in offsets])
         for offsets in (list(MOVES.values()), list(SURROUNDINGS))
     )
-    # For each ally: the old action that each new one stands for.
-    actions = np.tile(np.arange(layout.num_actions), (len(allies), 1))
-    actions[:, FIRST_MOVE:FIRST_TARGET] = FIRST_MOVE + moves
-    for agent, row in enumerate(actions):
-        targets = (allies if agent in layout.healers else enemies)[: len(row) - FIRST_TARGET]
-        row[FIRST_TARGET : FIRST_TARGET + len(targets)] = FIRST_TARGET + targets
+    # The old action that each new one stands for.
+    actions = np.arange(layout.num_actions)
+    actions[FIRST_MOVE:FIRST_TARGET] = FIRST_MOVE + moves
+    actions[FIRST_TARGET : FIRST_TARGET + len(enemies)] = FIRST_TARGET + enemies
 
-    def move_block(vector: np.ndarray, block: Block, order: np.ndarray, who: np.ndarray) -> None:
-        """Reorders the rows, where row r then shows ally `who[r]`, if it shows last actions."""
+    def move_block(vector: np.ndarray, block: Block, order: np.ndarray) -> None:
         rows = vector[block.indices()][order]
         moved = rows.copy()
         for column, feature in enumerate(block.features):
@@ -77,26 +76,22 @@ def _symmetry(
             elif kind in ("pathing", "height"):
                 moved[:, column] = rows[:, column - int(number) + around[int(number)]]
             elif kind == "action":
-                sources = column - int(number) + actions[who, int(number)]
-                moved[:, column] = rows[np.arange(len(rows)), sources]
+                moved[:, column] = rows[:, column - int(number) + actions[int(number)]]
         vector[block.indices()] = moved
 
     def observations(rows: np.ndarray) -> np.ndarray:
-        blocks, everyone = layout.observation, np.arange(len(allies))
+        blocks = layout.observation
         for agent, vector in enumerate(rows):
-            mates = np.delete(everyone, agent)
-            move_block(vector, blocks["move"], np.arange(1), mates)
-            move_block(vector, blocks["enemies"], enemies, mates)
-            move_block(vector, blocks["allies"], mates_order(allies, agent), mates)
+            move_block(vector, blocks["move"], np.arange(1))
+            move_block(vector, blocks["enemies"], enemies)
+            move_block(vector, blocks["allies"], mates_order(allies, agent))
         return rows
 
     def state(vector: np.ndarray) -> np.ndarray:
         if not layout.state:
             return observations(vector.reshape(len(allies), -1)[allies]).ravel()
         for name, order in (("allies", allies), ("enemies", enemies), ("last_actions", allies)):
-            move_block(vector, layout.state[name], order, np.arange(len(allies)))
+            move_block(vector, layout.state[name], order)
         return vector
 
-    return Symmetry(
-        observations, state, lambda table: np.take_along_axis(table, actions, 1), allies.tolist()
-    )
+    return Symmetry(observations, state, lambda table: table[:, actions], allies.tolist())

@@ -11,7 +11,7 @@ from tfcf.envs.task import Task
 from tfcf.errors import UsageError
 from tfcf.networks.actor import Step
 from tfcf.replay import worlds
-from tfcf.replay.branches import PREFIX, Branches, joint_actions, other_actions
+from tfcf.replay.branches import PREFIX, Branches, drawn_actions, joint_actions, other_actions
 from tfcf.replay.transform import Context, Transform
 
 if TYPE_CHECKING:
@@ -61,11 +61,7 @@ class Branch(Transform):
         if learner.spec.action_kind == "discrete":
             others, shares = other_actions(learner.spec, taken, step.legal, keys, count)
         else:
-            draws = worlds.merge(ops.fold(keys[:, None], tf.range(count)))
-            seen, memory = worlds.repeat((learner.scaled(step), memory), count)
-            decision = learner.act(seen, memory, draws)
-            others = worlds.split(decision.actions, (keys.shape[0], count))
-            shares = tf.fill(others.shape[:3], 1 / count)
+            others, shares = drawn_actions(learner, step, memory, keys, count)
         return joint_actions(taken, others, shares, step.present)
 
     def apply(self, batch: Batch, context: Context) -> Batch:

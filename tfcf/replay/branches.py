@@ -4,14 +4,19 @@ A step has J = 1 + K * N of them. Branch 0, the stem, repeats the real joint act
 1 + k * N + n, agent n takes its k-th alternative and its team-mates do as they really did.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfcf import ops
 from tfcf.batch import Batch
+from tfcf.networks.actor import Step
+from tfcf.replay import worlds
 from tfcf.spec import EnvSpec
+
+if TYPE_CHECKING:
+    from tfcf.learners.base import Learner
 
 PREFIX = "branch/"
 
@@ -94,6 +99,16 @@ def other_actions(
         actions.append(tf.where(total > k, pick, taken))
         shares.append(tf.where(total > k, share, 0.0))
     return tf.stack(actions, 1), tf.stack(shares, 1)
+
+
+def drawn_actions(
+    learner: "Learner", step: Step, memory: tf.Tensor, keys: tf.Tensor, count: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`count` more draws from the policy in R steps, [R, K, N, ...], and their shares [R, K, N]."""
+    seen, memory = worlds.repeat((learner.scaled(step), memory), count)
+    decision = learner.act(seen, memory, worlds.merge(ops.fold(keys[:, None], tf.range(count))))
+    others = worlds.split(decision.actions, (keys.shape[0], count))
+    return others, tf.fill(others.shape[:3], 1 / count)
 
 
 def joint_actions(

@@ -83,7 +83,10 @@ class Transforms:
                 sizes[stage] = sum(math.prod(x.shape) * x.dtype.size for x in tensors) / batch.size
             require_use(learner, batch)
 
-        tf.function(trace, autograph=False).get_concrete_function()
+        if self.replicas.mode == "eager":
+            trace()
+        else:
+            tf.function(trace, autograph=False).get_concrete_function()
         self._require_room(sizes)
 
     def _require_room(self, row_bytes: dict[Stage, float]) -> None:

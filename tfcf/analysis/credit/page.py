@@ -1,0 +1,99 @@
+"""Puts an audit on one page that needs no other file."""
+
+import base64
+import html
+import io
+import json
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tfcf.analysis.credit import charts
+from tfcf.analysis.credit.audit import Audit
+from tfcf.config import Config
+from tfcf.envs.task import Task
+
+
+def page(audit: Audit, figures: dict[str, Any], task: Task, config: Config) -> str:
+    env, shown = config.env, slice(audit.shown)
+    names = [html.escape(agent.name) for agent in task.spec.agents]
+    credit, margin, acting = audit.credit[shown], 2 * audit.error[shown], audit.acting[shown]
+    critic = None if audit.critic is None else np.where(acting, audit.critic[shown], 0)
+    reach = float(max((np.abs(credit) + margin).max(), 0 if critic is None else abs(critic).max()))
+    rewards = audit.rewards[shown]
+    rows = [
+        _row("team reward", charts.over_time(rewards, acting.any(1), float(abs(rewards).max())))
+    ]
+    readings = [[f"{reward:.3g}" for reward in rewards]]
+    for n, name in enumerate(names):
+        own = None if critic is None else critic[:, n]
+        rows.append(
+            _row(name, charts.over_time(credit[:, n], acting[:, n], reach, margin[:, n], own))
+        )
+        readings.append([_reading(audit, t, n) for t in range(audit.shown)])
+    draws = type(task).render is not Task.render
+    data = {
+        "frames": [_picture(task.render(world)) for world in audit.worlds] if draws else [],
+        "readings": readings,
+        "left": charts.LEFT,
+        "span": charts.WIDTH - charts.LEFT - charts.RIGHT,
+        "width": charts.WIDTH,
+    }
+    sizes = zip(names, figures["mean_absolute_credit"].values(), strict=True)
+    title = f"{config.learner.name} on {f'smac {env.map}' if env.name == 'smac' else env.name}"
+    return Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).substitute(
+        title=html.escape(title),
+        note=html.escape(task.spec.note),
+        effort=(
+            f"{figures['steps']} steps of {figures['episodes']} episodes, with {audit.rollouts} "
+            f"roll-outs from each branch: {audit.simulated_steps:,} simulated steps."
+        ),
+        picture='<img alt="The world before this step">'
+        if draws
+        else "<p>This task has no render method, so it cannot be drawn.</p>",
+        last=audit.shown - 1,
+        dots="" if critic is None else " Dots are the critic's estimates.",
+        rows="".join(rows),
+        sizes="".join(f"<tr><td>{name}</td><td>{size:.3g}</td></tr>" for name, size in sizes),
+        error=f"{figures['credit_error']:.2g}",
+        critic=_verdict(audit, figures),
+        data=json.dumps(data),
+    )
+
+
+def _row(name: str, chart: str) -> str:
+    return f'<h3>{name} <output class="reading"></output></h3>{chart}'
+
+
+def _reading(audit: Audit, t: int, n: int) -> str:
+    if not audit.acting[t, n]:
+        return "dead or away"
+    action = ", ".join(f"{value:.3g}" for value in np.ravel(audit.actions[t, n]))
+    text = f"action {action}: credit {audit.credit[t, n]:+.3g} ± {2 * audit.error[t, n]:.2g}"
+    return text if audit.critic is None else f"{text}, critic {audit.critic[t, n]:+.3g}"
+
+
+def _verdict(audit: Audit, figures: dict[str, Any]) -> str:
+    if audit.critic is None:
+        return "<p>This learner has no critic of each action's Q, as COMA has, to compare.</p>"
+    if figures["correlation"] is None:
+        text = "<p>There is no correlation, because one of the two never varies.</p>"
+    else:
+        low, high = figures["correlation_interval"]
+        text = (
+            f'<p class="figure">r = {figures["correlation"]:.2f} ± '
+            f"{figures['correlation_error']:.2f}</p><p>The 95% interval is {low:.2f} to "
+            f"{high:.2f}. With this much noise in the roll-outs, a perfect critic would reach "
+            f"about {figures['correlation_ceiling']:.2f}. A point is one agent in one step.</p>"
+        )
+    return text + charts.scatter(audit.credit[audit.acting], audit.critic[audit.acting])
+
+
+def _picture(pixels: np.ndarray) -> str:
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((640, 640))
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
