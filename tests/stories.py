@@ -1,6 +1,7 @@
 """Tiny learners with random weights, and a hand-made batch that holds every awkward case."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -43,7 +44,9 @@ def tiny_config(name, settings=None, **keys):
 
 def fresh(name, spec=DISCRETE, kind=None, **keys):
     """A learner whose weights, targets' weights and value scale are all far from their start."""
-    learner = make_learner(spec, tiny_config(name, kind and kind.Settings, **keys), kind)
+    # Seeding TensorFlow empties its cache of eager kernels, and the weights are replaced anyway.
+    with mock.patch("tensorflow.random.set_seed"):
+        learner = make_learner(spec, tiny_config(name, kind and kind.Settings, **keys), kind)
     rng = np.random.default_rng(1)
     for variable in learner.inventory.named.values():
         if variable.trainable:
@@ -129,6 +132,11 @@ def updater_for(name, replicas=1, **keys):
 
 def update(updater, batch, updates_done=0):
     return updater.update(updater.replicas.split_batch(batch), updates_done)
+
+
+def set_weights(learner, weights):
+    for variable, value in zip(learner.inventory.named.values(), weights, strict=True):
+        variable.assign(value)
 
 
 def changed(tensor, index, value):

@@ -21,17 +21,22 @@ RESUME = "resume is exact"
 # Graphs trace as XLA does, and cost a fraction to compile.
 CHEAP = {"train": {"compile": "graph"}, "network": {"recurrent": "none"}}
 
-# One learner of each family goes through XLA, with the options that keep state or cut the batch.
+RECURRENT = {"train": {"compile": "graph"}}
+
+# COMA goes through XLA. The others cover the options that keep state or cut the batch.
 OPTIONS = {
     "coma": None,
-    "qmix": {"replay": {"priority": 0.6, "burn_in": 2}, "learner": {"dueling": True}},
-    "mappo": {"learner": {"chunk_length": 3, "epochs": 1}},
-    "maddpg": {
-        "env": {"name": "spread", "kwargs": {"continuous_actions": True}},
-        "network": {"recurrent": "none"},
-    },
-    "ippo": CHEAP | {"learner": {"epochs": 1}},
+    "iql": RECURRENT | {"replay": {"priority": 0.6, "burn_in": 2}, "learner": {"dueling": True}},
+    "ippo": CHEAP | {"learner": {"epochs": 1, "minibatches": 1}},
+    "mappo": RECURRENT | {"learner": {"chunk_length": 3, "epochs": 1}},
+    "maddpg": CHEAP | {"env": {"name": "spread", "kwargs": {"continuous_actions": True}}},
 }
+
+
+@pytest.fixture(autouse=True)
+def keep_eager_kernels(monkeypatch):
+    """Seeding TensorFlow empties their cache, and Keras's initialisers do not need it."""
+    monkeypatch.setattr(tf.random, "set_seed", lambda seed: None)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
