@@ -14,6 +14,7 @@ from tfcf.config import (
     with_learner,
 )
 from tfcf.config.learners import BUILT_IN, LearnerSettings
+from tfcf.config.rules import require_env_id
 from tfcf.errors import UsageError
 
 CLEAN = """\
@@ -84,7 +85,6 @@ def test_spellings_are_read_as_meant(load, content):
         ("learner: {name: 'pathlib:Path'}", "is not a learner"),
         ("network: {recurrent: gur}", "Did you mean 'gru'"),
         ("env: {name: spred}", "Did you mean 'spread'"),
-        ("env: {name: gymnasium}", "needs env.id"),
         ("env: {name: spread, map: 8m}", "env.map: has no effect on spread"),
         ("env: {num_envs: 8}\ndistribute: {replicas: 3}", "multiple of 3"),
         ("env: {name: gymnasium, id: x, num_envs: 2, workers: 3}", "3 workers are more"),
@@ -186,3 +186,10 @@ def test_the_manual_is_current():
     page = Path(__file__).parents[1] / "docs" / "configuration.md"
     hint = "Run: python -m tfcf.config.manual > docs/configuration.md"
     assert page.read_text(encoding="utf-8") == manual.render(), hint
+
+
+def test_commands_need_an_env_id_but_a_factory_may_replace_it():
+    config = load_config({"env": {"name": "gymnasium"}})
+    with pytest.raises(UsageError, match=r"needs env\.id"):
+        require_env_id(config)
+    assert require_env_id(with_env_factory(config, "mine:make")).env.id == "mine:make"

@@ -30,7 +30,8 @@ class Worked:
         own = np.append(self.data.observations[t, b, n], history if settings.critic_memory else [])
         sees_actions = settings.name == "coma" or settings.critic_input == "observations_actions"
         actions = nets.played(t, b) if sees_actions else None
-        return nets.critic(critic, n, own, nets.team(settings.critic_input, t, b), actions)
+        row = nets.critic(critic, n, own, nets.team(settings.critic_input, t, b), actions)
+        return row[-1] + row[:-1] / 10 if getattr(settings, "dueling", False) else row
 
     def returns(self, value_at):
         data = self.data
@@ -50,11 +51,11 @@ class Worked:
                 self.mean + self.spread * self.critic(learner.target_critic, *place)[actions[place]]
             )
 
-        advantages = []
-        for place in self.data.acted:
+        advantages, share = [], getattr(self.settings, "return_share", 0)
+        for place, sampled in zip(self.data.acted, self.returns(target_q), strict=True):
             q = self.mean + self.spread * self.critic(learner.critic, *place)
             baseline = sum(p * value for p, value in zip(self.policy(*place), q, strict=True))
-            advantages.append(q[actions[place]] - baseline)
+            advantages.append((1 - share) * q[actions[place]] + share * sampled - baseline)
         self.goals = (self.returns(target_q) - self.mean) / self.spread
         self.advantages = np.array(advantages)
         if self.settings.normalize_advantages:
@@ -121,6 +122,7 @@ AS_IN_THE_PAPER = {"normalize_advantages": False, "normalize_values": False}
     ("name", "keys"),
     [
         ("coma", {}),
+        ("coma", {"dueling": True, "return_share": 0.3}),
         ("coma", {"critic_memory": False, "critic_input": "observations", **AS_IN_THE_PAPER}),
         ("iac", {"critic": "q"}),
         ("iac", {"critic": "q", "reward": "own", "td_lambda": 1.0}),

@@ -14,6 +14,7 @@ import psutil
 
 from tfcf.cli import values
 from tfcf.config import load_config
+from tfcf.config.rules import require_env_id
 from tfcf.errors import RunError, UsageError
 
 
@@ -24,7 +25,7 @@ def run(flags: Namespace) -> None:
     if not flags.config and not flags.resume:
         raise UsageError("give --config FILE, as in --config coma_smac, or --resume --out DIR.")
     source = flags.config or _saved_config(flags.out)
-    config = load_config(source, values.overrides(flags.set))
+    config = require_env_id(load_config(source, values.overrides(flags.set)))
     from tfcf.training.trainer import run
 
     run(config, flags.out, flags.resume, _process_start())
@@ -51,7 +52,7 @@ def export(flags: Namespace) -> None:
 
 def check(flags: Namespace) -> None:
     """Try a config and its environment without training."""
-    config = load_config(flags.config, values.overrides(flags.set))
+    config = require_env_id(load_config(flags.config, values.overrides(flags.set)))
     from tfcf.testing import check_config
 
     if problems := check_config(config):

@@ -73,6 +73,10 @@ class ComaSettings(ActorCriticSettings, CentralCriticSettings):
 
     epsilon_start: Share = 0.5
     epsilon_end: Share = 0.02
+    dueling: bool = False
+    """Each Q is a value that all own actions share, plus a small term of the action's own."""
+    return_share: Share = 0.0
+    """Share of the taken action's Q, in the advantage, that its λ-return replaces."""
 
 
 class IacSettings(ActorCriticSettings):

@@ -43,10 +43,6 @@ def find_problems(config: Config) -> Iterator[Problem]:
     if env.name not in ENV_NAMES and ":" not in env.name:
         yield ("env", "name"), unknown_name(env.name, list(ENV_NAMES))
         return
-    if env.name in ("pettingzoo", "gymnasium") and not env.id:
-        what = "a module with parallel_env, or module:callable"
-        what = what if env.name == "pettingzoo" else "a registered id, such as CartPole-v1"
-        yield ("env", "name"), f"{env.name} needs env.id: {what}."
     chosen = f"smac with env.backend {env.backend}" if env.name == "smac" else env.name
     for key, purpose in idle_env_keys(env).items():
         yield ("env", key), f"has no effect on {chosen}. It is only for {purpose}."
@@ -84,3 +80,13 @@ def find_unsavable(value: Any, path: KeyPath = ()) -> Iterator[Problem]:
     elif value is not None and type(value) not in (str, int, float, bool):
         message = "a config holds only text, numbers, lists and mappings, so that it can be saved"
         yield path, f"{message}, but this is a {type(value).__name__}."
+
+
+def require_env_id(config: Config) -> Config:
+    """For commands only: from Python, `train(env=...)` may take the place of the id."""
+    env = config.env
+    if env.name in ("pettingzoo", "gymnasium") and not env.id:
+        what = "a module with parallel_env, or module:callable"
+        what = what if env.name == "pettingzoo" else "a registered id, such as CartPole-v1"
+        raise UsageError(f"env.name: {env.name} needs env.id: {what}.")
+    return config

@@ -101,13 +101,18 @@ class ActorCritic(Learner):
             **branch_losses.q_critic_targets(self, target_critic, batch),
         }
 
-    def q_losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
-        """With a critic of Q values: the baseline is the policy's mean over its own actions."""
+    def q_losses(self, batch: Batch, targets: Tensors, return_share: float = 0) -> dict[str, Loss]:
+        """With a critic of Q values: the baseline is the policy's mean over its own actions.
+
+        A `return_share` above 0 trades the critic's error in the advantage for the return's noise.
+        """
         features = self.actor.features(batch)
         outputs = self.critic_outputs(self.critic, batch, features)[:-1]
         policy = self.policy_at(batch, features)
         q = self.value_scale.denormalize(outputs)
         advantages = ops.counterfactual_advantage(q, policy.probs, batch.actions)
+        if return_share:
+            advantages += return_share * (targets["returns"] - ops.select(q, batch.actions))
         # Not centred: under the policy these advantages already have mean 0 in every state.
         advantages = self.scale_advantages(batch, advantages, center=False)
         taken = ops.select(outputs, batch.actions)

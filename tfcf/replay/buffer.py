@@ -28,6 +28,12 @@ def _swap(row_axis: int, tensor: tf.Tensor) -> tf.Tensor:
     return tf.transpose(tensor, [1, 0, *range(2, len(tensor.shape))]) if row_axis else tensor
 
 
+def _scatter(variable: tf.Variable, values: tf.Tensor, places: tf.Tensor) -> None:
+    """GPUs scatter bools only at int32 places, and int64s only at int64 ones."""
+    places = tf.cast(places, tf.int32) if variable.dtype == tf.bool else places
+    variable.scatter_update(tf.IndexedSlices(tf.cast(values, variable.dtype), places))
+
+
 class Buffer:
     """Rows of a `Batch` in `lanes` rings of `slots` rows each.
 
@@ -66,7 +72,7 @@ class Buffer:
         slots = (self.added[:, None] + tf.cumsum(kept, 1, exclusive=True)) % self.slots
         places = tf.reshape(tf.where(kept > 0, self._places(slots), self.lanes * self.slots), [-1])
         for name, variable in self.rows.items():
-            variable.scatter_update(tf.IndexedSlices(tf.cast(rows[name], variable.dtype), places))
+            _scatter(variable, rows[name], places)
         # A new row is as urgent as any in its lane, so it is soon seen once.
         highest = tf.reduce_max(self._lane_priorities(), 1, keepdims=True)
         urgency = tf.broadcast_to(tf.where(highest > 0, highest, 1.0), kept.shape)
@@ -116,7 +122,7 @@ class Buffer:
         places = self._places(tf.range(state["priorities"].shape[1], dtype=tf.int64)[None])
         stored = {f"rows/{name}": variable for name, variable in self.rows.items()}
         for name, variable in (stored | {"priorities": self.priorities}).items():
-            variable.scatter_update(tf.IndexedSlices(tf.cast(state[name], variable.dtype), places))
+            _scatter(variable, state[name], places)
         self.added.assign(added)
 
     def _places(self, slots: tf.Tensor) -> tf.Tensor:

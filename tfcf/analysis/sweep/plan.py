@@ -13,6 +13,7 @@ from typing import Any
 from tfcf.analysis import records
 from tfcf.config import Config, dump_config, load_config, override
 from tfcf.config.reading import Document
+from tfcf.config.rules import require_env_id
 from tfcf.errors import UsageError
 
 _MAX_RUNS = 10_000
@@ -45,7 +46,7 @@ def plan_runs(
     for values in itertools.product(*grid.values()):
         changes = Document({**overrides, **dict(zip(grid, values, strict=True))})
         changes.places = getattr(overrides, "places", {}) | getattr(grid, "places", {})
-        config = load_config(source, changes)
+        config = require_env_id(load_config(source, changes))
         name, text = _folder_name(config, list(grid)), dump_config(config)
         if text in names_by_text:
             raise UsageError(f"--grid gives the same config twice: {names_by_text[text]}.")

@@ -1,0 +1,176 @@
+"""One measurement for speed.py, printed as JSON. Each imports only what it times."""
+
+import json
+import sys
+import time
+
+STARTED = time.perf_counter()
+STEPS_A_CALL = 50
+
+
+def rate(call, seconds):
+    """Calls a second, after one that compiles."""
+    call()
+    start, calls = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        call()
+        calls += 1
+    return calls / (time.perf_counter() - start)
+
+
+def matmul():
+    import tfcf  # noqa: F401  (sets TensorFlow up as a run does)
+
+    # isort: split
+    import tensorflow as tf
+
+    size = 2048
+    square = tf.random.normal([size, size])
+    products = [tf.function(tf.matmul, jit_compile=xla) for xla in (False, True)]
+    rates = [rate(lambda f=f: f(square, square)[0, 0].numpy(), 2) for f in products]
+    return {"flops": 2 * size**3 * max(rates)}
+
+
+def gpus():
+    import tensorflow as tf
+
+    return {"count": len(tf.config.list_physical_devices("GPU"))}
+
+
+def needed_flops(job):
+    """The matrix products that one slot of a rollout needs, without any recomputation."""
+    learner, config, agents = job.learner, job.config, job.spec.num_agents
+
+    def forward(layer):
+        return 2 * sum(w.numpy().size for w in layer.weights if len(w.shape) > 1)
+
+    actor = agents * forward(learner.actor)
+    if learner.off_policy:
+        replays = config.replay.batch_size * config.replay.updates_per_rollout / config.env.num_envs
+        return actor * (1 + 4 * replays)
+    tower = learner.critic.towers[0]
+    critic = agents * (forward(tower.own) + forward(tower.rest))
+    critic += forward(tower.team) + forward(tower.effects)
+    return 4 * actor + (3 + hasattr(learner, "target_critic")) * critic
+
+
+def stages(keys, seconds=0.0, updates=2):
+    import tfcf
+    from tfcf.training.job import Job
+    from tfcf.training.memory import peak_rss_mb
+
+    name = keys.get("learner.name", "coma")
+    config = tfcf.load_config("coma_smac" if name == "coma" else None, keys)
+    config = tfcf.config.override(
+        config, {"replay.warmup_steps": 0, "replay.updates_per_rollout": 1}
+    )
+    job = Job(config)
+
+    def turn(update):
+        start = time.perf_counter()
+        rollout = job.collect(0)
+        job.store(rollout.shards, 0)
+        middle = time.perf_counter()
+        job.update(job.next_batch(update), update)
+        return rollout.steps, middle - start, time.perf_counter() - middle
+
+    def traces():
+        owners = (job.collector, job.updater, job.replay or job)
+        functions = [value for owner in owners for value in vars(owner).values()]
+        return sum(getattr(f, "experimental_get_tracing_count", int)() for f in functions)
+
+    turn(0)
+    startup, first_traces, turns = time.perf_counter() - STARTED, traces(), []
+    while len(turns) < updates or time.perf_counter() - STARTED - startup < seconds:
+        turns.append(turn(1 + len(turns)))
+    steps, collecting, updating = map(sum, zip(*turns, strict=True))
+    slots = len(turns) * config.env.num_envs * config.train.rollout_length
+    return {
+        "collection": steps / collecting,
+        "update": steps / updating,
+        "total": steps / (collecting + updating),
+        "ms": 1e3 * (collecting + updating) / len(turns),
+        "flops": needed_flops(job) * slots / (collecting + updating),
+        "startup": startup,
+        "peak_mb": peak_rss_mb(),
+        "retraces": traces() - first_traces,
+    }
+
+
+def battle(map_name, envs, seconds):
+    """Random legal actions, with observations, state and resets, as `smax` below."""
+    import tfcf
+    from tfcf import ops
+    from tfcf.envs.tasks import make_task
+
+    # isort: split
+    import tensorflow as tf
+
+    task = make_task(tfcf.load_config(None, {"env.map": map_name}).env)
+
+    def advance(t, world, keys, checksum):
+        view, keys = task.observe(world), ops.fold(keys, t)
+        actions = ops.legal_argmax(ops.uniform(keys, view.legal.shape[1:]), view.legal)
+        world, outcome = task.step(world, actions, ops.fold(keys, 1))
+        over = outcome.terminated | outcome.truncated
+        world = tf.nest.map_structure(
+            lambda new, old: tf.where(
+                tf.reshape(over, [-1] + [1] * (old.shape.rank - 1)), new, old
+            ),
+            task.reset(ops.fold(keys, 2)),
+            world,
+        )
+        used = (view.observations, view.state, outcome.rewards)
+        return t + 1, world, keys, checksum + sum(map(tf.reduce_sum, used))
+
+    @tf.function(jit_compile=True, autograph=False)
+    def play(keys):
+        start = (0, task.reset(keys), keys, 0.0)
+        return tf.while_loop(lambda t, *_: t < STEPS_A_CALL, advance, start)[-1]
+
+    keys = ops.fold(0, tf.range(envs))
+    return {"speed": envs * STEPS_A_CALL * rate(lambda: play(keys).numpy(), seconds)}
+
+
+def smax(map_name, envs, seconds):
+    import jax
+    import jaxmarl
+    from jaxmarl.environments.smax import map_name_to_scenario
+
+    env = jaxmarl.make("HeuristicEnemySMAX", scenario=map_name_to_scenario(map_name))
+
+    def advance(world, key):
+        step_key, *keys = jax.random.split(key, 1 + env.num_agents)
+        legal = env.get_avail_actions(world)
+        actions = {
+            agent: (jax.random.uniform(own, legal[agent].shape) * legal[agent]).argmax()
+            for agent, own in zip(env.agents, keys, strict=True)
+        }
+        seen, world, rewards, _, _ = env.step(step_key, world, actions)
+        return world, sum(value.sum() for value in (*seen.values(), *rewards.values()))
+
+    def episode(key):
+        return jax.lax.scan(advance, env.reset(key)[1], jax.random.split(key, STEPS_A_CALL))[
+            1
+        ].sum()
+
+    play, keys = jax.jit(jax.vmap(episode)), jax.random.split(jax.random.PRNGKey(0), envs)
+    return {"speed": envs * STEPS_A_CALL * rate(lambda: play(keys).block_until_ready(), seconds)}
+
+
+def mpe(seconds):
+    from mpe2 import simple_spread_v4
+
+    env = simple_spread_v4.parallel_env()
+    env.reset(seed=0)
+
+    def step():
+        if not env.agents:
+            env.reset()
+        env.step(dict.fromkeys(env.agents, 1))
+
+    return {"speed": rate(step, seconds)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

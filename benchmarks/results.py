@@ -1,0 +1,60 @@
+"""Trains shipped configs over seeds, and prints the table of docs/results.md.
+
+python benchmarks/results.py --out runs/results                  # every row
+python benchmarks/results.py --out runs/results iql_smac --seeds 0,1,2,3,4
+
+Finished runs are skipped, so several of these can share one folder.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+VARIANTS = ["iql_smac,learner.sharing=none"]
+
+
+def train(row, seed, folder):
+    """A row is a config's name, then any overrides, with commas between."""
+    config, *overrides = row.split(",")
+    command = [sys.executable, "-m", "tfcf.run", "--config", config, "--out", folder]
+    command += [f"--set={key}" for key in (f"seed={seed}", *overrides)]
+    before = sum(os.times()[2:4])
+    resume = ["--resume"] if folder.exists() else []
+    subprocess.run(command + resume, check=True, stdout=subprocess.DEVNULL)
+    (folder / "cpu_seconds").write_text(str(sum(os.times()[2:4]) - before))
+
+
+def print_row(row, folders):
+    runs = [json.loads((folder / "summary.json").read_text()) for folder in folders]
+    scores = [run["eval"] for run in runs]
+    cells = (
+        f"`{row}`",
+        f"{runs[0]['env_steps'] / 1e6:.2f}",
+        ", ".join(f"{score['return_mean']:.1f}" for score in scores),
+        ", ".join(f"{s['win_rate']:.0%}" for s in scores if s["win_rate"] is not None),
+        f"{max(float((folder / 'cpu_seconds').read_text()) for folder in folders) / 60:.1f}",
+        f"{max(run['peak_rss_mb'] for run in runs) / 1024:.1f}",
+    )
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", help="default: every shipped config")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", default="0,1,2")
+    flags = parser.parse_args()
+    print("| Config | Million steps | Return, by seed | Wins, by seed | CPU minutes | Peak GB |")
+    print("|---|---|---|---|---|---|")
+    for row in flags.rows or sorted([path.stem for path in CONFIGS.glob("*.yaml")] + VARIANTS):
+        folders = {seed: flags.out / row / f"seed-{seed}" for seed in flags.seeds.split(",")}
+        for seed, folder in folders.items():
+            if not (folder / "cpu_seconds").exists():
+                train(row, seed, folder)
+        print_row(row, folders.values())

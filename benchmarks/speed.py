@@ -1,0 +1,139 @@
+"""Throughput, start-up and memory, each job in a fresh process. Run it on a quiet machine.
+
+python benchmarks/speed.py main         # configs/coma_smac.yaml, as a user runs it
+python benchmarks/speed.py learners     # COMA, IAC and IQL on 3m, 2s3z and 27m_vs_30m
+python benchmarks/speed.py simulator    # add --jaxmarl-python PATH if JaxMARL lives elsewhere
+python benchmarks/speed.py workers      # mpe2 spread with two workers, against mpe2 alone
+python benchmarks/speed.py growth       # ten times the environments, and ten times the length
+python benchmarks/speed.py replicas     # one GPU, then two, four...
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PROBE = Path(__file__).with_name("probe.py")
+MAPS = ("3m", "2s3z", "27m_vs_30m")
+# The sizes at which JaxMARL's IPPO and IQL are compared.
+LEARNERS = {
+    "coma": {"env.num_envs": 64, "train.rollout_length": 32},
+    "iac": {"env.num_envs": 64, "train.rollout_length": 128},
+    "iql": {"env.num_envs": 16, "train.rollout_length": 128, "replay.batch_size": 32},
+}
+
+
+def start_probe(kind, python=sys.executable, **arguments):
+    return subprocess.Popen([python, PROBE, kind, json.dumps(arguments)], stdout=subprocess.PIPE)
+
+
+def result_of(process):
+    output, _ = process.communicate()
+    if process.returncode:
+        sys.exit(f"{process.args} failed.")
+    return json.loads(output.splitlines()[-1])
+
+
+def probe(kind, python=sys.executable, **arguments):
+    return result_of(start_probe(kind, python, **arguments))
+
+
+def train(config, keys):
+    """The summary of a run from the command line."""
+    with tempfile.TemporaryDirectory() as out:
+        sets = [f"--set={key}={value}" for key, value in keys.items()]
+        command = [sys.executable, "-m", "tfcf.run", "--config", config, "--out", out, *sets]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return json.loads((Path(out) / "summary.json").read_text())
+
+
+def row(*cells):
+    print("|", " | ".join(f"{c:,.0f}" if isinstance(c, float) else str(c) for c in cells), "|")
+    sys.stdout.flush()
+
+
+def table(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def main_job(flags):
+    table("Job", "Steps/s", "Start-up, s", "Peak MB")
+    summary = train("coma_smac", {"train.total_steps": 400_000})
+    row("coma_smac", *(summary[k] for k in ("steps_per_second", "startup_seconds", "peak_rss_mb")))
+
+
+def learners(flags):
+    peak = probe("matmul")["flops"]
+    print(f"\nMatrix-product peak: {peak / 1e9:.0f} GFLOP/s")
+    table("Learner", "Map", "Collection", "Update", "Total", "Start-up, s", "Peak MB", "Of peak")
+    for map_name in MAPS:
+        for name, sizes in LEARNERS.items():
+            keys = {"learner.name": name, "env.map": map_name, "replay.capacity": 20_000, **sizes}
+            found = probe("stages", keys=keys, seconds=flags.seconds)
+            figures = (found[k] for k in ("collection", "update", "total", "startup", "peak_mb"))
+            row(name, map_name, *figures, f"{found['flops'] / peak:.0%}")
+
+
+def simulator(flags):
+    python = flags.jaxmarl_python or sys.executable
+    finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('jaxmarl'))"
+    has_jaxmarl = subprocess.run([python, "-c", finds], check=False).returncode == 0
+    table("Map, 1,024 environments", "tfcf, steps/s", "JaxMARL's SMAX", "Ratio")
+    for map_name in MAPS[:2]:
+        arguments = {"map_name": map_name, "envs": 1024, "seconds": flags.seconds}
+        ours = probe("battle", **arguments)["speed"]
+        if has_jaxmarl:
+            theirs = probe("smax", python, **arguments)["speed"]
+            row(map_name, ours, theirs, f"{ours / theirs:.1f}")
+        else:
+            row(map_name, ours, "not installed", "")
+
+
+def workers(flags):
+    pair = [start_probe("mpe", seconds=2 * flags.seconds) for _ in range(2)]
+    alone = sum(result_of(process)["speed"] for process in pair)
+    speed = train("coma_mpe_spread", {"train.total_steps": 60_000, "eval.episodes": 1})
+    table("Two processes of mpe2 alone, steps/s", "Training with two workers", "Share")
+    row(alone, speed["steps_per_second"], f"{speed['steps_per_second'] / alone:.0%}")
+
+
+def growth(flags):
+    table("COMA on 3m", "Updates", "ms an update", "Peak MB", "Traces after the first update")
+    for envs, updates in ((64, 30), (64, 300), (640, 10)):
+        found = probe("stages", keys={"env.num_envs": envs}, updates=updates)
+        row(f"{envs} environments", updates, found["ms"], found["peak_mb"], found["retraces"])
+
+
+def replicas(flags):
+    most = flags.replicas or probe("gpus")["count"]
+    if not most:
+        sys.exit("No GPU is visible. --replicas N makes logical CPUs, which share the same cores.")
+    table("Replicas, 1,024 environments each", "Steps/s", "Speed-up")
+    speeds = []
+    for count in sorted({most, *(2**power for power in range(most.bit_length()))}):
+        keys = {"distribute.replicas": count, "env.num_envs": 1024 * count}
+        speeds.append(probe("stages", keys=keys, seconds=flags.seconds)["total"])
+        row(count, speeds[-1], f"{speeds[-1] / speeds[0]:.2f}")
+
+
+PARTS = {"main": main_job} | {
+    f.__name__: f for f in (learners, simulator, workers, growth, replicas)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help="default: all but replicas")
+    parser.add_argument("--seconds", type=float, default=5, help="length of each timing")
+    parser.add_argument("--jaxmarl-python", help="an interpreter that has JaxMARL")
+    parser.add_argument("--replicas", type=int, help="the most replicas; default: every GPU")
+    flags = parser.parse_args()
+    if unknown := set(flags.parts) - PARTS.keys():
+        parser.error(f"no part {min(unknown)!r}; choose from {', '.join(PARTS)}")
+    for part in flags.parts or list(PARTS)[:-1]:
+        PARTS[part](flags)
