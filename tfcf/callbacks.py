@@ -150,7 +150,8 @@ class WeightsAndBiases(Callback):
             import wandb
         except ImportError as error:
             raise UsageError("WeightsAndBiases needs wandb: pip install wandb") from error
-        self._wandb, self.options = wandb, {"project": project, **options}
+        self._wandb: Any = wandb
+        self.options = {"project": project, **options}
         self.id: str | None = None
         self._run: Any = None
 

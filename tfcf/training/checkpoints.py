@@ -67,8 +67,9 @@ def _sync_folder(folder: Path) -> None:
 def write(path: Path, checkpoint: Checkpoint) -> None:
     header = json.dumps({"format_version": FORMAT_VERSION, **checkpoint.header})
     arrays: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
+    arrays.update(checkpoint.arrays)
     with replacing(path) as file:
-        np.savez(file, **arrays, **checkpoint.arrays)
+        np.savez(file, **arrays)
 
 
 def save(folder: Path, checkpoint: Checkpoint, env_steps: int, keep: int) -> Path:

@@ -132,7 +132,7 @@ def require_one_job(configs: list[dict[str, Any]]) -> None:
 
 
 def _flat(config: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, values in config.items():
         is_section = isinstance(values, dict)
         flat |= (
