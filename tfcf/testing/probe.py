@@ -48,8 +48,8 @@ class Probe(Task):
         # Observations, state, legal masks, rewards, and the draw that ends an episode.
         self.parts = [agents * width, self.spec.state_size, agents * self.spec.num_actions]
         self.parts += [agents, 1]
-        self.unpadded = np.float32(
-            [np.arange(width) < agent.observation_size for agent in self.spec.agents]
+        self.unpadded = np.array(
+            [np.arange(width) < agent.observation_size for agent in self.spec.agents], np.float32
         )
         starts = [0] if self.spec.two_level else np.cumsum([0, *self.spec.choices])
         self.always_legal = np.isin(np.arange(self.spec.num_actions), starts) | (

@@ -21,7 +21,12 @@ _LEAST_ROWS_A_REPLICA = 4
 _WIDEST = 16
 # SGD, since Adam hides errors of scale. The clip is nearly always active, and with these rates a
 # step has length 0.1, which moves the weights by far more than any tolerance.
-_OPTIMIZER = {"optimizer": "sgd", "max_grad_norm": 0.02, "lr": 5.0, "critic_lr": 5.0}
+_OPTIMIZER: dict[str, Any] = {
+    "optimizer": "sgd",
+    "max_grad_norm": 0.02,
+    "lr": 5.0,
+    "critic_lr": 5.0,
+}
 
 
 def trial_config(kind: type[Learner], config: Config, spec: EnvSpec) -> Config:
