@@ -5,7 +5,7 @@ None follows `train.total_steps`, so a run that is extended equals one that was 
 
 from typing import Any
 
-from tfcf.config.learners import DdpgSettings, LearnerSettings, QSettings
+from tfcf.config.learners import DdpgSettings, LearnerSettings, MaddpgSettings, QSettings
 
 
 def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -> dict[str, Any]:
@@ -17,6 +17,9 @@ def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -
             # These states hide little, and a critic without the actor's memory is faster.
             "learner.critic_memory": False,
         }
+        if issubclass(settings, DdpgSettings) and not issubclass(settings, MaddpgSettings):
+            # Without the state, the agent's memory is all that its critic knows of the past.
+            del defaults["learner.critic_memory"]
         if off_policy:
             defaults |= {"env.num_envs": 16}
         if env_name == "smac" and backend != "builtin":

@@ -151,6 +151,8 @@ class DdpgSettings(LearnerSettings):
     """Temperature of the Gumbel-softmax for discrete actions."""
     output_penalty: Weight = 1e-3
     """Weight of the actor's squared outputs, which keeps it from saturating."""
+    critic_memory: bool = True
+    """The critic also reads, and trains, the agent's memory, and with it any images."""
 
 
 class MaddpgSettings(DdpgSettings):

@@ -16,8 +16,9 @@ from tfcf.networks.critic import Critic
 class IDDPG(Learner):
     """Each agent's critic sees its own observation, memory and action.
 
-    Discrete actions get their gradient from a straight-through Gumbel-softmax. The critic's loss
-    also trains the agents' memory, which an actor alone has no reason to fill.
+    Discrete actions get their gradient from a straight-through Gumbel-softmax. Under
+    `critic_memory` the critic's loss also trains the agents' memory, which an actor alone has no
+    reason to fill.
     """
 
     Settings = DdpgSettings
@@ -31,6 +32,10 @@ class IDDPG(Learner):
 
     def new_critic(self) -> Critic:
         return self.make_critic(central=True)
+
+    def own_features(self, batch: Batch, features: tf.Tensor) -> tf.Tensor:
+        memory = features if self.settings.critic_memory else None
+        return central.own_features(self.spec, batch, memory)
 
     def q_values(
         self, critic: Critic, batch: Batch, own: tf.Tensor, joint_actions: tf.Tensor
@@ -69,7 +74,7 @@ class IDDPG(Learner):
         """The target critic's Q of the target actors' actions, [T + 1, B, N]."""
         features = self.target_actor.features(batch)
         actions = self.encoded_actions(batch, self.target_actor.head(features), explore=False)
-        own = tf.concat([central.own_features(self.spec, batch, features), actions], -1)
+        own = tf.concat([self.own_features(batch, features), actions], -1)
         return self.q_values(self.target_critic, batch, own, actions)
 
     def targets(self, batch: Batch) -> Tensors:
@@ -79,7 +84,7 @@ class IDDPG(Learner):
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
         features = self.actor.features(batch)
         outputs = self.actor.head(features)
-        known = central.own_features(self.spec, batch, features)
+        known = self.own_features(batch, features)
         played = central.joint_actions(self.spec, batch)
         taken = self.q_values(self.critic, batch, tf.concat([known, played], -1), played)[:-1]
         # Each agent changes only its own action, and only through that action.

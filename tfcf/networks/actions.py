@@ -89,8 +89,8 @@ class ActionDistribution:
             self._choices = [Choice(rest, tf.reduce_any(legal, -1), epsilon)]
             self._second = Choice(tf.reshape(logits, table), legal, epsilon)
         elif spec.choices:
-            blocks = (tf.split(tensor, spec.choices, -1) for tensor in (logits, legal))
-            self._choices = [Choice(*block, epsilon) for block in zip(*blocks, strict=True)]
+            blocks = zip(*(tf.split(x, spec.choices, -1) for x in (logits, legal)), strict=True)
+            self._choices = [Choice(own, allowed, epsilon) for own, allowed in blocks]
         if spec.num_continuous:
             mean, spread = tf.split(rest, 2, -1)
             # The spread starts near 0.6 and stays between e^-5 and e.
