@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfcf import ops
 from tfcf.batch import ENTRY_FIELDS, Batch
 from tfcf.envs.host import BranchingEnvs, HostStep
 from tfcf.errors import RunError
 from tfcf.networks.actor import Step
 from tfcf.replay.branch import Branch
 from tfcf.replay.branches import Branches
+from tfcf.training.collector import BRANCH
 from tfcf.training.replicas import Replicas
 
 ADVICE = (
@@ -24,11 +26,12 @@ class HostBranches:
         self.branch, self.learner = branch, branch.learner
         self._propose = replicas.function(replicas.compile(self._proposals))
 
-    def play(
-        self, envs: BranchingEnvs, step: Step, memory: tf.Tensor, taken: Any, keys: tf.Tensor
-    ) -> Branches:
-        """One step's branches, as arrays [B, J, ...]. The environments stay where they are."""
-        actions, share = (x.numpy() for x in self._propose(step, memory, taken, keys))
+    def play(self, envs: BranchingEnvs, step: Step, *decision: Any) -> Branches:
+        """One step's branches, as arrays [B, J, ...]. The environments stay where they are.
+
+        `decision` is the rest of the arguments of `_proposals`.
+        """
+        actions, share = (x.numpy() for x in self._propose(step, *decision))
         return self._branches(envs.branch(actions, share > 0), actions, share)
 
     def require_stem(self, branches: Branches, real: HostStep) -> None:
@@ -63,6 +66,10 @@ class HostBranches:
             **{name: getattr(ends, name) for name in ENTRY_FIELDS},
         )
 
-    def _proposals(self, step: Step, memory: tf.Tensor, taken: tf.Tensor, keys: tf.Tensor) -> Any:
-        step = Step(*map(tf.convert_to_tensor, step))
-        return self.branch.propose(step, memory, tf.convert_to_tensor(taken), keys)
+    def _proposals(
+        self, step: Step, memory: tf.Tensor, taken: tf.Tensor, keys: tf.Tensor, clock: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        step, keys = Step(*map(tf.convert_to_tensor, step)), ops.fold(keys, clock[0])
+        return self.branch.propose(
+            step, memory, tf.convert_to_tensor(taken), ops.fold(keys, BRANCH)
+        )

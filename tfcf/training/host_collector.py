@@ -13,7 +13,7 @@ from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
 from tfcf.networks.actor import Step
 from tfcf.replay.branch import Branch
-from tfcf.training.collector import BRANCH, TRAINING, Collector, not_finite, played_batch
+from tfcf.training.collector import TRAINING, Collector, not_finite, played_batch
 from tfcf.training.episodes import Report
 from tfcf.training.host_branches import ADVICE, HostBranches
 from tfcf.training.replicas import Replicas
@@ -83,7 +83,7 @@ class HostCollector(Collector):
     def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
         envs, keys, seen, last_actions, memory = carry
         steps, actions, log_probs, branches = [seen], [], [], []
-        brancher = self._branches if envs is self.envs_for(TRAINING) else None
+        brancher = self._branches if self._branches and envs is self.envs_for(TRAINING) else None
         for t in range(self.length + 1):
             step = Step(seen.observations, seen.legal, seen.present, seen.first, last_actions)
             clock = np.array([rollout * self.length + t, greedy], np.int64)
@@ -94,8 +94,7 @@ class HostCollector(Collector):
                 raise not_finite("the policy's logits", np.argwhere(~np.isfinite(log_prob))[0, 0])
             if t < self.length:
                 if brancher:
-                    draws = ops.fold(ops.fold(keys, clock[0]), BRANCH)
-                    branches.append(brancher.play(envs, step, memory, actions[-1], draws))
+                    branches.append(brancher.play(envs, step, memory, actions[-1], keys, clock))
                 last_actions, memory = actions[-1], next_memory
                 seen = envs.step(last_actions)
                 steps.append(seen)

@@ -13,6 +13,7 @@ from tfcf.config.validation import validate
 from tfcf.envs.task import Task
 from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
+from tfcf.networks.actor import FINGERPRINT
 from tfcf.replay import branches
 from tfcf.replay.branch import Branch
 from tfcf.replay.known_symmetries import known_symmetries
@@ -34,6 +35,7 @@ _FOR_LOSSES = {
         "branch",
         "Every built-in learner does; your own can read tfcf.replay.Branches.of(batch).",
     ),
+    FINGERPRINT: ("fingerprint", "A network from make_actor() does."),
     IMPORTANCE: ("importance", f"iql does; your own can read batch.extras[{IMPORTANCE!r}]."),
     CONSISTENCY: ("symmetry's consistency", "The built-in on-policy learners do."),
 }
