@@ -20,6 +20,7 @@ EXTRAS["dev"] = [
     "pytest",
     "pytest-xdist",
     "ruff",
+    "setuptools>=70.1",
 ]
 
 setup(

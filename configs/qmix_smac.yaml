@@ -5,15 +5,16 @@ env:
   name: smac
   map: 3m
   backend: builtin
-  num_envs: 16
+  num_envs: 32
 learner:
   name: qmix
-  lr: 1e-3
-  lr_decay_steps: 700_000
+  lr: 2e-3
+  lr_decay_steps: 1_600_000
   td_lambda: 0.6
   target_rate: 0.1
+  epsilon_start: 0.6
   epsilon_end: 0.02
-  epsilon_steps: 100_000
+  epsilon_steps: 1_200_000  # with less exploration, some seeds never find focused fire
 network:
   recurrent: gru
   hidden: 64
@@ -21,5 +22,6 @@ replay:
   capacity: 50_000
   batch_size: 32
 train:
-  total_steps: 700_000
+  total_steps: 1_600_000
   rollout_length: 32
+  checkpoint_every: 400_000
