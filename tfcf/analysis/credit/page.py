@@ -25,7 +25,10 @@ def page(audit: Audit, figures: dict[str, Any], task: Task, config: Config) -> s
     reach = float(max((np.abs(credit) + margin).max(), 0 if critic is None else abs(critic).max()))
     rewards = audit.rewards[shown]
     rows = [
-        _row("team reward", charts.over_time(rewards, acting.any(1), float(abs(rewards).max())))
+        _row(
+            "team reward",
+            charts.over_time(rewards, np.full(audit.shown, True), float(abs(rewards).max())),
+        )
     ]
     readings = [[f"{reward:.3g}" for reward in rewards]]
     for n, name in enumerate(names):
