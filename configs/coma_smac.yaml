@@ -8,12 +8,15 @@ env:
   num_envs: 64
 learner:
   name: coma
-  lr: 2e-3
+  gamma: 0.97  # at 0.99, a critic that overrates running out the clock corrects itself too slowly
+  lr: 1.5e-3
   critic_lr: 3e-3
   lr_decay_steps: 1_500_000
-  td_lambda: 0.9
+  td_lambda: 0.8
   target_rate: 0.5
-  entropy: 0.01
+  dueling: true
+  return_share: 0.5
+  entropy: 0.02
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000

@@ -19,5 +19,5 @@ network:
   hidden: 64
   critic_hidden: 64
 train:
-  total_steps: 1_500_000
+  total_steps: 700_000
   rollout_length: 32

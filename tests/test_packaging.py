@@ -11,7 +11,9 @@ ROOT = Path(__file__).parents[1]
 def test_the_wheel_holds_every_file_and_finds_its_configs_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in ("tfcf", "configs"):
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
     shipped = {path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()}
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
