@@ -38,7 +38,7 @@ def gpus():
 
 
 def needed_flops(job):
-    """The matrix products that one slot of a rollout needs, without any recomputation."""
+    """The matrix products that one slot of a rollout needs."""
     learner, config, agents = job.learner, job.config, job.spec.num_agents
 
     def forward(layer):

@@ -54,7 +54,7 @@ def test_help_and_mistakes_do_not_wait_for_tensorflow(tmp_path, command, status)
             "run --config run/config.yaml --set sed=1",
             "--set: sed: unknown key. Did you mean 'seed'",
         ),
-        ("run --resume", "needs --out"),
+        ("run --resume", "--resume --out DIR"),
         ("evaluate --run . ", "Did you mean 'run'"),
         ("evaluate --run run --episodes 0", "1 or more"),
         ("export --run absent --to x", "no such folder"),

@@ -69,7 +69,7 @@ def test_without_sharing_an_agents_own_reward_trains_only_its_networks(name):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_an_update_is_the_same_on_one_two_and_four_replicas(name):
     """The masks are uneven, the clip is active, and the last of four shares has no valid step."""
-    keys = {"optimizer": "sgd", "lr": 5.0, "critic_lr": 5.0, "max_grad_norm": 0.02}
+    keys = {"optimizer": "sgd", "lr": 10.0, "critic_lr": 10.0, "max_grad_norm": 0.01}
     keys |= {"network__recurrent": "gru" if name in ("coma", "iql") else "none"}
     keys |= {"epochs": 1, "minibatches": 2 if name == "mappo" else 1} if "ppo" in name else {}
     outcomes = []
@@ -77,7 +77,7 @@ def test_an_update_is_the_same_on_one_two_and_four_replicas(name):
         updater = updater_for(name, replicas, **keys)
         batch = story(updater.learner).join(story(updater.learner, 1).rows([3, 1])).pad_rows(8)
         metrics = update(updater, batch.replace(keys=tf.range(8, dtype=tf.int64)))
-        assert metrics["actor_grad_norm"] > 0.02
+        assert metrics["actor_grad_norm"] > 0.01
         outcomes.append([*metrics.values(), *updater.learner.get_weights()])
         for variable in updater.learner.inventory.named.values():
             copies = updater.replicas.strategy.experimental_local_results(variable)

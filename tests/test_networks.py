@@ -26,7 +26,7 @@ def normal(*shape, seed=0):
 
 
 @pytest.mark.parametrize("kind", [Gru, Lstm])
-def test_a_core_equals_keras_own_cell_and_forgets_at_first(kind):
+def test_a_core_and_its_gradients_equal_keras_own_cell_and_it_forgets_at_first(kind):
     core = kind(UNITS)
     core.bias.assign(normal(core.gates * UNITS))
     weights = [weight.numpy() for weight in (core.kernel, core.recurrent_kernel, core.bias)]
@@ -41,11 +41,21 @@ def test_a_core_equals_keras_own_cell_and_forgets_at_first(kind):
     inputs, memory = normal(5, 2, UNITS, seed=1), normal(2, core.states * UNITS, seed=2)
     first = np.zeros((5, 2, 1), bool)
     first[3, 1] = True
-    found = core.unroll(inputs, tf.constant(first), memory)
-    for t in range(5):
-        _, states = cell(inputs[t], tf.split(tf.where(first[t], 0.0, memory), core.states, -1))
-        memory = tf.concat(states, -1)
-        np.testing.assert_allclose(found[t], memory, atol=1e-6)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch([inputs, memory])
+        found, steps = core.unroll(inputs, tf.constant(first), memory), [memory]
+        for t in range(5):
+            states = tf.split(tf.where(first[t], 0.0, steps[-1]), core.states, -1)
+            steps.append(tf.concat(cell(inputs[t], states)[1], -1))
+        expected = tf.stack(steps[1:])
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    slopes = normal(*found.shape, seed=3)
+    ours = tape.gradient(found, [inputs, memory, *core.weights], slopes)
+    theirs = tape.gradient(expected, [inputs, memory, *cell.weights], slopes)
+    if kind is Gru:
+        ours[2:], theirs[4] = [slope.numpy()[..., order] for slope in ours[2:]], theirs[4][0]
+    for own, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(own, other, atol=1e-5)
 
 
 def show(normalizer, values, mask):

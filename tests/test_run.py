@@ -30,6 +30,7 @@ def test_the_run_folder(tmp_path, monkeypatch):
     folder = result.run_dir
     assert str(folder) == "runs/coma_matrix_seed0"
     assert RunFolder.choose(tiny.config(), None, False).path.name == "coma_matrix_seed0-2"
+    assert RunFolder.choose(tiny.config(), None, True).path.name == "coma_matrix_seed0"
     assert tfcf.load_config(folder / "config.yaml").train.total_steps == 12
     summary = json.loads((folder / "summary.json").read_text())
     assert summary == result.summary

@@ -89,7 +89,8 @@ class WorkedDdpg:
         ]
 
     def q(self, nets, actor, critic, t, b, n, actions):
-        known = [self.data.observations[t, b, n], nets.history(actor, t, b, n), actions[n]]
+        memory = nets.history(actor, t, b, n) if self.settings.critic_memory else []
+        known = [self.data.observations[t, b, n], memory, actions[n]]
         if self.settings.name == "iddpg":
             return nets.critic(critic, n, np.concatenate(known))[0]
         team = nets.team(self.settings.critic_input, t, b)
@@ -141,7 +142,7 @@ class WorkedDdpg:
     [
         ("iddpg", "continuous", {}),
         ("iddpg", "discrete", {"reward": "own", "td_lambda": 0.5}),
-        ("maddpg", "continuous", {}),
+        ("maddpg", "continuous", {"critic_memory": True}),
         ("maddpg", "discrete", {"critic_input": "observations", "temperature": 0.5}),
     ],
     ids=str,

@@ -3,11 +3,14 @@
 Each checks what it can before it imports the rest, because TensorFlow takes seconds to load.
 """
 
+import contextlib
+import gc
 import json
 import os
 import shlex
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -20,13 +23,12 @@ from tfcf.errors import RunError, UsageError
 
 def run(flags: Namespace) -> None:
     """Train a team."""
-    if flags.resume and not flags.out:
-        raise UsageError("--resume needs --out DIR, the folder of the run to continue.")
-    if not flags.config and not flags.resume:
+    if not flags.config and not (flags.resume and flags.out):
         raise UsageError("give --config FILE, as in --config coma_smac, or --resume --out DIR.")
     source = flags.config or _saved_config(flags.out)
     config = require_env_id(load_config(source, values.overrides(flags.set)))
-    from tfcf.training.trainer import run
+    with _without_garbage_collection():
+        from tfcf.training.trainer import run
 
     run(config, flags.out, flags.resume, _process_start())
 
@@ -88,6 +90,17 @@ def report(flags: Namespace) -> None:
 
     page, *beside = report(flags.folders, flags.to)
     print(f"Wrote {page}, and {len(beside)} figure and CSV files beside it.")
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """TensorFlow's import makes objects that live for good; scanning them costs over a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _process_start() -> float:

@@ -5,12 +5,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+Saved = tuple[tf.Tensor, ...]
+
 
 class Core(keras.layers.Layer):
-    """A cell, unrolled with a backward pass that recomputes the gates.
+    """A cell, unrolled with a backward pass written by hand.
 
-    Autodiff would keep a dozen arrays of every step's gates. Keeping only the memories costs two
-    more matrix products a step, but the work stays in the cache, so it is both smaller and faster.
+    Autodiff would keep a dozen arrays of every step. Keeping only the gates is smaller and faster.
     """
 
     gates: int
@@ -28,8 +29,14 @@ class Core(keras.layers.Layer):
         self.bias = self.add_weight(shape=(width,), initializer=lambda *_, **__: tf.constant(ajar))
         self.built = True
 
-    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        """The projected input and output, [rows, gates * units], and memory -> the next memory."""
+    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+        """The projected input and output, [rows, gates * units], and memory [rows, H] -> the next
+        memory, and what `cell_back` needs.
+        """
+        raise NotImplementedError
+
+    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
+        """The gradient at the next memory -> those at the three arguments of `cell`."""
         raise NotImplementedError
 
     def unroll(self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
@@ -39,51 +46,45 @@ class Core(keras.layers.Layer):
             for tensor in (inputs, ~first, memory, self.kernel, self.recurrent_kernel, self.bias)
         )
         if inputs.shape[0] == 1:
-            return tf.cast(self._advance(inputs[0], memory * keep[0], *weights)[None], tf.float32)
+            following, _ = self._advance(inputs[0], memory * keep[0], *weights)
+            return tf.cast(following[None], tf.float32)
 
         @tf.custom_gradient
         def scan(inputs: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor) -> Any:
-            memories = tf.scan(
-                lambda memory, step: self._advance(step[0], memory * step[1], *weights),
+            blank = tf.zeros([start.shape[0], self.gates * self.units], start.dtype)
+            memories, saved = tf.scan(
+                lambda last, step: self._advance(step[0], last[0] * step[1], *weights),
                 (inputs, keep),
-                start,
+                (start, tuple(map(tf.zeros_like, self.cell(blank, blank, start)[1]))),
             )
             return memories, lambda slopes: self._back(
-                tf.convert_to_tensor(slopes), inputs, keep, start, memories, *weights
+                (inputs, keep, tf.convert_to_tensor(slopes), *saved), start, memories, *weights
             )
 
         return tf.cast(scan(inputs, memory, *weights), tf.float32)
 
-    def _project(
+    def _advance(
         self, inputs: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    ) -> tuple[tf.Tensor, Saved]:
         kernel, recurrent_kernel, bias = weights
-        return inputs @ kernel + bias, memory[:, : self.units] @ recurrent_kernel
-
-    def _advance(self, inputs: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor) -> tf.Tensor:
-        return self.cell(*self._project(inputs, memory, *weights), memory)
+        return self.cell(inputs @ kernel + bias, memory[:, : self.units] @ recurrent_kernel, memory)
 
     def _back(
-        self,
-        slopes: tf.Tensor,
-        inputs: tf.Tensor,
-        keep: tf.Tensor,
-        start: tf.Tensor,
-        memories: tf.Tensor,
-        *weights: tf.Tensor,
+        self, by_step: Saved, start: tf.Tensor, memories: tf.Tensor, *weights: tf.Tensor
     ) -> list[tf.Tensor]:
-        """The gradients at `memories` -> those at `inputs`, at `start` and at the weights."""
+        """The gradients at the inputs, at `start` and at the weights.
+
+        `by_step` is the inputs, whether memory is kept, the gradients at `memories`, and all that
+        `cell` saved, each [T, rows, *].
+        """
+        inputs = by_step[0]
         steps = inputs.shape[0]
         kernel_back, recurrent_back = tf.transpose(weights[0]), tf.transpose(weights[1])
 
         def retreat(t: tf.Tensor, later: tf.Tensor, sums: Any, at_inputs: tf.TensorArray) -> Any:
-            step, kept, slope = (tf.gather(tensor, t) for tensor in (inputs, keep, slopes))
+            step, kept, slope, *saved = (tf.gather(tensor, t) for tensor in by_step)
             memory = kept * tf.where(t > 0, tf.gather(memories, tf.maximum(t - 1, 0)), start)
-            arguments = (*self._project(step, memory, *weights), memory)
-            with tf.GradientTape() as tape:
-                tape.watch(arguments)
-                following = self.cell(*arguments)
-            at_new, at_past, at_memory = tape.gradient(following, arguments, later + slope)
+            at_new, at_past, at_memory = self.cell_back(later + slope, memory, tuple(saved))
             at_output = at_past @ recurrent_back
             at_memory += tf.pad(at_output, [[0, 0], [0, (self.states - 1) * self.units]])
             terms = (
@@ -107,11 +108,24 @@ class Core(keras.layers.Layer):
 class Gru(Core):
     gates, states = 3, 1
 
-    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        reset_new, keep_new, content_new = tf.split(new, 3, -1)
-        reset_past, keep_past, content_past = tf.split(past, 3, -1)
-        content = tf.tanh(content_new + tf.sigmoid(reset_new + reset_past) * content_past)
-        return content + tf.sigmoid(keep_new + keep_past) * (memory - content)
+    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+        edge = 2 * self.units
+        gates, content_past = tf.sigmoid(new[:, :edge] + past[:, :edge]), past[:, edge:]
+        reset, keep = tf.split(gates, 2, -1)
+        content = tf.tanh(new[:, edge:] + reset * content_past)
+        return content + keep * (memory - content), (gates, content_past, content)
+
+    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
+        gates, content_past, content = saved
+        reset, keep = tf.split(gates, 2, -1)
+        at_content = slope * (1 - keep) * (1 - content * content)
+        at_reset = at_content * content_past * reset * (1 - reset)
+        at_keep = slope * (memory - content) * keep * (1 - keep)
+        return (
+            tf.concat([at_reset, at_keep, at_content], -1),
+            tf.concat([at_reset, at_keep, at_content * reset], -1),
+            slope * keep,
+        )
 
 
 class Lstm(Core):
@@ -119,10 +133,26 @@ class Lstm(Core):
 
     gates, states = 4, 2
 
-    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Saved]:
         write, keep, content, read = tf.split(new + past, 4, -1)
-        carried = tf.sigmoid(keep) * memory[:, self.units :] + tf.sigmoid(write) * tf.tanh(content)
-        return tf.concat([tf.sigmoid(read) * tf.tanh(carried), carried], -1)
+        write, keep, read = map(tf.sigmoid, (write, keep, read))
+        content = tf.tanh(content)
+        carried = keep * memory[:, self.units :] + write * content
+        shown = tf.tanh(carried)
+        return tf.concat([read * shown, carried], -1), (write, keep, content, read, shown)
+
+    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
+        write, keep, content, read, shown = saved
+        at_output, at_carried = tf.split(slope, 2, -1)
+        at_carried += at_output * read * (1 - shown * shown)
+        at_gates = [
+            at_carried * content * write * (1 - write),
+            at_carried * memory[:, self.units :] * keep * (1 - keep),
+            at_carried * write * (1 - content * content),
+            at_output * shown * read * (1 - read),
+        ]
+        at_sum = tf.concat(at_gates, -1)
+        return at_sum, at_sum, tf.concat([tf.zeros_like(at_output), at_carried * keep], -1)
 
 
 CORES: dict[str, type[Core]] = {"gru": Gru, "lstm": Lstm}
