@@ -8,6 +8,7 @@ env:
   num_envs: 32
 learner:
   name: central_v
+  gamma: 0.97
   lr: 2e-3
   critic_lr: 2e-3
   lr_decay_steps: 1_000_000

@@ -9,6 +9,7 @@ env:
 learner:
   name: iac
   critic: v
+  gamma: 0.97
   lr: 2e-3
   critic_lr: 2e-3
   lr_decay_steps: 1_200_000

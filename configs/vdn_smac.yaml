@@ -8,13 +8,14 @@ env:
   num_envs: 32
 learner:
   name: vdn
-  lr: 2e-3
+  gamma: 0.97  # at 0.99, overrated values can teach the team to run out the clock
+  lr: 1.5e-3
   lr_decay_steps: 1_600_000
-  td_lambda: 0.6
+  td_lambda: 0.8
   target_rate: 0.1
   epsilon_start: 0.6
-  epsilon_end: 0.02
-  epsilon_steps: 1_200_000  # with less exploration, some seeds never find focused fire
+  epsilon_end: 0.03
+  epsilon_steps: 400_000
 network:
   recurrent: gru
   hidden: 64

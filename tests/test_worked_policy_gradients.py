@@ -116,13 +116,15 @@ def close(expected):
 
 
 AS_IN_THE_PAPER = {"normalize_advantages": False, "normalize_values": False}
+PLAIN_Q = {"dueling": False, "return_share": 0.0}
 
 
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
         ("coma", {}),
-        ("coma", {"dueling": True, "return_share": 0.3}),
+        ("coma", {"return_share": 0.3}),
+        ("coma", PLAIN_Q | AS_IN_THE_PAPER),
         ("coma", {"critic_memory": False, "critic_input": "observations", **AS_IN_THE_PAPER}),
         ("iac", {"critic": "q"}),
         ("iac", {"critic": "q", "reward": "own", "td_lambda": 1.0}),

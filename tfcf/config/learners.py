@@ -71,11 +71,11 @@ class CentralCriticSettings(Section):
 class ComaSettings(ActorCriticSettings, CentralCriticSettings):
     """`coma`. Its critic always sees the other agents' actions."""
 
-    epsilon_start: Share = 0.5
+    epsilon_start: Share = 0.2
     epsilon_end: Share = 0.02
-    dueling: bool = False
+    dueling: bool = True
     """Each Q is a value that all own actions share, plus a small term of the action's own."""
-    return_share: Share = 0.0
+    return_share: Share = 0.5
     """Share of the taken action's Q, in the advantage, that its λ-return replaces."""
 
 

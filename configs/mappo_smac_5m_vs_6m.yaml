@@ -1,0 +1,24 @@
+# MAPPO on SMAC's 5m_vs_6m.
+# The built-in backend is a simulator: its scores are not StarCraft II scores.
+seed: 0
+env:
+  name: smac
+  map: 5m_vs_6m
+  backend: builtin
+  num_envs: 64
+learner:
+  name: mappo
+  gamma: 0.98
+  lr: 2e-3
+  critic_lr: 2e-3
+  lr_decay_steps: 1_500_000
+  td_lambda: 0.9
+  epochs: 2
+  minibatches: 4
+network:
+  recurrent: gru
+  hidden: 64
+  critic_hidden: 64
+train:
+  total_steps: 1_500_000
+  rollout_length: 32
