@@ -2,8 +2,9 @@
 
     python benchmarks/counterfactual.py --config iql_cer_spread --out runs/cer
 
-Both arms have the same seeds, real steps and updates. Runs take turns in this one process, so
-their times compare, and finished ones in --out are not repeated.
+All arms have the same seeds, real steps and updates. Runs take turns in this one process, so
+their times compare, and finished ones in --out are not repeated. For COMA it also gives the
+correlation that `tfcf credit` finds between the critic's advantage and the true one.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 import tensorflow_probability as tfp
 
 import tfcf
+from tfcf.analysis.credit import credit
 from tfcf.cli import values
 
 
@@ -44,6 +46,9 @@ def run(source: str, overrides: dict[str, Any], folder: Path) -> list[dict[str, 
     if not saved.exists():
         curve = Curve()
         tfcf.train(config, [curve], out=folder)
+        if config.learner.name == "coma":
+            audit = credit(folder, folder / "credit.html", rollouts=8)
+            curve.points[-1]["correlation"] = audit["correlation"]
         saved.write_text(json.dumps(curve.points))
     elif tfcf.load_config(folder / "config.yaml") != config:
         raise SystemExit(f"{folder} was run with other settings. Choose another --out.")
@@ -82,12 +87,17 @@ def summarize(arms: dict[str, list[list[dict[str, float]]]]) -> None:
         returns = table(runs, "return")
         print(f"\n{name}: mean curve {returns.mean(0).round(2).tolist()}")
         print(f"{name}: final by seed {returns[:, -1].round(2).tolist()}")
+        if found := [run[-1]["correlation"] for run in runs if "correlation" in run[-1]]:
+            print(f"{name}: the critic's correlation with the truth {interval(np.array(found))}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", required=True, help="one with replay.counterfactual set")
-    parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, for both arms")
+    parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, for all arms")
+    parser.add_argument(
+        "--tuned", action="append", default=[], help="KEY=VALUE, for a second arm without sources"
+    )
     parser.add_argument("--seeds", default="0,1,2,3,4")
     parser.add_argument("--out", required=True, type=Path)
     flags = parser.parse_args()
@@ -95,6 +105,8 @@ def main() -> None:
     if not tfcf.load_config(flags.config, shared).replay.counterfactual:
         parser.error("this config has no replay.counterfactual, so there is nothing to compare")
     changes: dict[str, Any] = {"plain": {"replay.counterfactual": []}, "counterfactual": {}}
+    if flags.tuned:
+        changes["tuned"] = changes["plain"] | values.overrides(flags.tuned)
     arms: dict[str, list[list[dict[str, float]]]] = {name: [] for name in changes}
     for seed in map(int, flags.seeds.split(",")):
         for name, own in changes.items():

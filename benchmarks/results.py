@@ -9,6 +9,7 @@ Finished runs are skipped, so several of these can share one folder.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,13 @@ def train(row, seed, folder):
     (folder / "cpu_seconds").write_text(str(sum(os.times()[2:4]) - before))
 
 
+def training_wins(folder):
+    """The win rate of the exploring policy, over the last tenth of the logged lines."""
+    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    rates = [line["win_rate"] for line in lines if line.get("win_rate") is not None]
+    return f"{statistics.mean(rates[len(rates) * 9 // 10 :]):.0%}" if rates else ""
+
+
 def print_row(row, folders):
     runs = [json.loads((folder / "summary.json").read_text()) for folder in folders]
     scores = [run["eval"] for run in runs]
@@ -36,6 +44,7 @@ def print_row(row, folders):
         f"{runs[0]['env_steps'] / 1e6:.2f}",
         ", ".join(f"{score['return_mean']:.1f}" for score in scores),
         ", ".join(f"{s['win_rate']:.0%}" for s in scores if s["win_rate"] is not None),
+        ", ".join(filter(None, map(training_wins, folders))),
         f"{max(float((folder / 'cpu_seconds').read_text()) for folder in folders) / 60:.1f}",
         f"{max(run['peak_rss_mb'] for run in runs) / 1024:.1f}",
     )
@@ -50,8 +59,8 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", default="0,1,2")
     flags = parser.parse_args()
-    print("| Config | Million steps | Return, by seed | Wins, by seed | CPU minutes | Peak GB |")
-    print("|---|---|---|---|---|---|")
+    print("| Config | Million steps | Return | Wins | Wins in training | CPU minutes | Peak GB |")
+    print("|---" * 7 + "|")
     for row in flags.rows or sorted([path.stem for path in CONFIGS.glob("*.yaml")] + VARIANTS):
         folders = {seed: flags.out / row / f"seed-{seed}" for seed in flags.seeds.split(",")}
         for seed, folder in folders.items():

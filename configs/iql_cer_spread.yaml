@@ -1,4 +1,5 @@
-# IQL on spread with every action branched, for when real steps are dear: many updates for each.
+# IQL on spread with mirrored, turned and relabelled copies of its experience.
+# For when real steps are dear: it makes many updates for each.
 seed: 0
 env:
   name: spread
@@ -8,7 +9,7 @@ learner:
   gamma: 0.9
   dueling: true
   lr: 3e-3
-  lr_decay_steps: 120_000
+  lr_decay_steps: 150_000
   target_rate: 0.1
   epsilon_steps: 20_000
 network:
@@ -16,13 +17,14 @@ network:
   last_action: false
   normalize_inputs: true
 replay:
-  capacity: 50_000
+  capacity: 150_000
   batch_size: 16
-  updates_per_rollout: 4
+  updates_per_rollout: 16
   counterfactual:
-    - branch: {weight: 10}
+    - symmetry
 train:
-  total_steps: 120_000
+  total_steps: 150_000
   rollout_length: 26
 eval:
-  every: 20_000
+  episodes: 512
+  every: 15_000

@@ -1,0 +1,33 @@
+# IQL on SMAC's 3m with branches four steps deep, for when real steps are dear.
+# The built-in backend is a simulator: its scores are not StarCraft II scores.
+seed: 0
+env:
+  name: smac
+  map: 3m
+  backend: builtin
+  num_envs: 16
+learner:
+  name: iql
+  gamma: 0.97
+  dueling: true
+  lr: 1e-3
+  lr_decay_steps: 60_000
+  td_lambda: 0.5
+  target_rate: 0.1
+  epsilon_start: 0.6
+  epsilon_end: 0.05
+  epsilon_steps: 10_000
+network:
+  recurrent: none
+replay:
+  capacity: 50_000
+  batch_size: 16
+  updates_per_rollout: 8
+  counterfactual:
+    - branch: {weight: 3, depth: 4, actions: 2}
+train:
+  total_steps: 60_000
+  rollout_length: 32
+eval:
+  every: 6_000
+  greedy: false  # a greedy team plays nearly the same battle every time, and wins all or none
