@@ -1,4 +1,4 @@
-# IQL on spread with mirrored, turned and relabelled copies of its experience.
+# IQL on spread with every action branched, four steps deep.
 # For when real steps are dear: it makes many updates for each.
 seed: 0
 env:
@@ -21,7 +21,7 @@ replay:
   batch_size: 16
   updates_per_rollout: 16
   counterfactual:
-    - symmetry
+    - branch: {weight: 10, depth: 4, stage: insert}
 train:
   total_steps: 150_000
   rollout_length: 26
