@@ -1,6 +1,6 @@
 """Throughput, start-up and memory, each job in a fresh process. Run it on a quiet machine.
 
-python benchmarks/speed.py main         # configs/coma_smac.yaml, as a user runs it
+python benchmarks/speed.py jobs         # coma_smac, and the jobs that are compared with peers
 python benchmarks/speed.py learners     # COMA, IAC and IQL on 3m, 2s3z and 27m_vs_30m
 python benchmarks/speed.py simulator    # add --jaxmarl-python PATH if JaxMARL lives elsewhere
 python benchmarks/speed.py workers      # mpe2 spread with two workers, against mpe2 alone
@@ -60,10 +60,20 @@ def table(*titles):
     row(*["---"] * len(titles))
 
 
-def main_job(flags):
+def jobs(flags):
+    """As a user runs them, from the command line."""
     table("Job", "Steps/s", "Start-up, s", "Peak MB")
-    summary = train("coma_smac", {"train.total_steps": 400_000})
-    row("coma_smac", *(summary[k] for k in ("steps_per_second", "startup_seconds", "peak_rss_mb")))
+    iql = LEARNERS["iql"] | {"replay.warmup_steps": 0, "replay.capacity": 20_000}
+    for name, config, keys in (
+        ("coma_smac", "coma_smac", {}),
+        ("IAC", "iac_smac", LEARNERS["iac"]),
+        ("IQL", "iql_smac", iql),
+        ("IQL, two replicas", "iql_smac", iql | {"distribute.replicas": 2}),
+        ("coma_spread", "coma_spread", {}),
+    ):
+        summary = train(config, keys | {"train.total_steps": 250_000, "eval.episodes": 1})
+        startup = f"{summary['startup_seconds']:.1f}"
+        row(name, summary["steps_per_second"], startup, summary["peak_rss_mb"])
 
 
 def learners(flags):
@@ -120,9 +130,7 @@ def replicas(flags):
         row(count, speeds[-1], f"{speeds[-1] / speeds[0]:.2f}")
 
 
-PARTS = {"main": main_job} | {
-    f.__name__: f for f in (learners, simulator, workers, growth, replicas)
-}
+PARTS = {f.__name__: f for f in (jobs, learners, simulator, workers, growth, replicas)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from tfcf.config.schema import EnvConfig
+from tfcf.envs.python.codec import action_space_of
 from tfcf.envs.task import Outcome, Task, View
 from tfcf.envs.tasks import BUILT_IN, make_task
 from tfcf.errors import UsageError
@@ -40,7 +41,7 @@ class TaskEnv(ParallelEnv):
         self.possible_agents = [agent.name for agent in spec.agents]
         self.agents: list[str] = []
         self.state_space = _vector_space(spec.state_size)
-        self.action_spaces = {agent.name: _action_space(agent) for agent in spec.agents}
+        self.action_spaces = {agent.name: action_space_of(agent) for agent in spec.agents}
         self._possible = spec.possible_actions()
         self.observation_spaces = {
             agent.name: self._observation_space(i) for i, agent in enumerate(spec.agents)
@@ -191,14 +192,3 @@ def _only_row(tensors: Any) -> Any:
 
 def _vector_space(size: int) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, (size,), np.float32)
-
-
-def _action_space(agent: AgentSpec) -> spaces.Space:
-    parts: list[spaces.Space] = []
-    if len(agent.choices) == 1:
-        parts.append(spaces.Discrete(agent.choices[0]))
-    elif agent.choices:
-        parts.append(spaces.MultiDiscrete(list(agent.choices)))
-    if agent.low:
-        parts.append(spaces.Box(np.array(agent.low, np.float32), np.array(agent.high, np.float32)))
-    return parts[0] if len(parts) == 1 else spaces.Tuple(parts)

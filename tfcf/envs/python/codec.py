@@ -74,7 +74,7 @@ class TeamCodec:
             {
                 "name": agent.name,
                 "observation": box_layout((agent.observation_size,)),
-                "action": action_layout_of(_action_space(agent), agent.name),
+                "action": action_layout_of(action_space_of(agent), agent.name),
                 "unwrap": True,
             }
             for agent in spec.agents
@@ -166,7 +166,7 @@ class TeamCodec:
         return self._index[str(agent)]
 
 
-def _action_space(agent: AgentSpec) -> spaces.Space:
+def action_space_of(agent: AgentSpec) -> spaces.Space:
     parts: list[spaces.Space] = []
     if len(agent.choices) == 1:
         parts.append(spaces.Discrete(agent.choices[0]))
