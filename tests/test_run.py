@@ -57,6 +57,11 @@ def test_evaluation_repeats_and_leaves_training_alone(tmp_path, env):
     assert evaluate(tmp_path / "plain", overrides={"seed": 1}) != scores
 
 
+def test_evaluation_needs_no_sizes_that_suit_training(tmp_path):
+    train(tmp_path, {"learner.name": "ippo", "learner.minibatches": 2})
+    assert evaluate(tmp_path, 3, {"env.num_envs": 1})["episodes"] == 3
+
+
 @pytest.mark.parametrize(("base", "keys"), [(COMA, {}), (IQL, OFF_POLICY)], ids=["coma", "iql"])
 def test_nothing_is_traced_twice(tmp_path, base, keys):
     calls, early = Counter(), Counter()

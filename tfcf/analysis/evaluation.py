@@ -10,6 +10,8 @@ from tfcf.analysis.saved_run import SavedRun, is_importable
 from tfcf.errors import UsageError
 from tfcf.training.job import Job
 
+_MOST_PYTHON_ENVS = 8
+
 
 def evaluate(
     run_dir: str | os.PathLike[str],
@@ -24,12 +26,16 @@ def evaluate(
     if episodes is not None:
         changes["eval.episodes"] = episodes
     config = saved.config(changes)
+    if saved.config().env.is_tensor_task and not config.env.is_tensor_task:
+        # A tensor task's many environments would each become a game of its own.
+        few = min(config.env.num_envs, _MOST_PYTHON_ENVS)
+        config = saved.config({"env.num_envs": few} | changes)
     if not is_importable(config.env.id or ""):
         raise UsageError(
             f"This run's environment came from {config.env.id}, which cannot be imported. Keep "
             "that function in a module, and add --set env.id=module:function."
         )
-    with contextlib.closing(Job(config, saved.kind)) as job:
+    with contextlib.closing(Job(config, saved.kind, only_plays=True)) as job:
         saved.load_into(job.learner)
         if job.spec.note:
             print(job.spec.note)

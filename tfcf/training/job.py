@@ -33,12 +33,18 @@ EnvFactory = Callable[..., Any]
 class Job:
     """Knows nothing of folders, callbacks or clocks. `close` it to end its environments.
 
+    One that `only_plays` has no updater, replay or transforms, and needs no sizes that suit them.
+
     Attributes:
         codec: The JSON of the `TeamCodec` between the environment's spaces and the networks.
     """
 
     def __init__(
-        self, config: Config, kind: type[Learner] | None = None, factory: EnvFactory | None = None
+        self,
+        config: Config,
+        kind: type[Learner] | None = None,
+        factory: EnvFactory | None = None,
+        only_plays: bool = False,
     ) -> None:
         self.config, self._factory = config, factory
         self._envs: dict[int, HostEnvs] = {}
@@ -47,21 +53,23 @@ class Job:
         self._local_envs = replicas.share_of(config.env.num_envs, "env.num_envs")
         self._local_envs *= len(replicas.devices)
         try:
-            self._assemble(kind)
+            self._prepare_to_play(kind, kind.off_policy and not only_plays)
+            if not only_plays:
+                self._prepare_to_learn()
         except BaseException:
             self.close()
             raise
 
-    def _assemble(self, kind: type[Learner]) -> None:
+    def _prepare_to_play(self, kind: type[Learner], has_replay: bool) -> None:
         config, replicas = self.config, self.replicas
         machines = replicas.count // len(replicas.devices)
-        require_fit(config, SMALLEST_SPEC, kind.off_policy, machines)
+        require_fit(config, SMALLEST_SPEC, has_replay, machines)
         self.task = make_task(config.env) if config.env.is_tensor_task else None
         if self.task is None:
             self.spec, self.codec = self.envs_for(TRAINING).spec, self.envs_for(TRAINING).codec
         else:
             self.spec, self.codec = self.task.spec, TeamCodec.for_spec(self.task.spec).to_json()
-        require_fit(config, self.spec, kind.off_policy, machines)
+        require_fit(config, self.spec, has_replay, machines)
         with replicas.strategy.scope():
             self.learner = make_learner(self.spec, config, kind)
         self.collector: Collector = (
@@ -69,8 +77,11 @@ class Job:
             if self.task is None
             else TensorCollector(self.task, self.learner, replicas)
         )
+
+    def _prepare_to_learn(self) -> None:
+        replicas = self.replicas
         self.updater = Updater(self.learner, replicas)
-        self.replay = Replay(self.learner, replicas) if kind.off_policy else None
+        self.replay = Replay(self.learner, replicas) if self.learner.off_policy else None
         self._check_schedule()
         self.additions = Additions(
             self.learner, replicas, self.replay.burn_in if self.replay else 0
