@@ -155,7 +155,7 @@ def test_the_target_is_ten_at_a_time_limit_and_one_at_a_true_end(name):
     learner = fresh(name, **({"normalize_values": False} if name in POLICY_GRADIENT else {}))
     for attribute, layer in vars(learner).items():
         if attribute.endswith("critic"):
-            fix_outputs(layer.towers[0].rest, 10)
+            fix_outputs(layer.towers[0].rest, [0, 0, 0, 0, 10] if name == "coma" else 10)
         elif attribute.endswith("actor") and name in Q_LEARNERS:
             fix_outputs(layer.towers[0].head, 10 / 3 if name == "vdn" else 10)
         elif attribute.endswith("mixer"):
@@ -241,7 +241,7 @@ def test_rows_count_by_their_weight_and_episodes_by_their_steps_alone(name):
 
 
 def test_comas_advantages_have_mean_zero_and_its_q_row_ignores_the_own_action():
-    learner = shared("coma", normalize_advantages=False)
+    learner = shared("coma", normalize_advantages=False, dueling=False, return_share=0)
     batch = story(learner)
     features = learner.actor.features(batch)
     probs = learner.policy_at(batch, features).probs[1, 2, 0].numpy()
@@ -260,7 +260,8 @@ def test_comas_advantages_have_mean_zero_and_its_q_row_ignores_the_own_action():
 
 def test_comas_target_takes_the_next_action_even_at_a_time_limit():
     learner = fresh("coma", normalize_values=False)
-    fix_outputs(learner.target_critic.towers[0].rest, [0, 10, 20, 30])
+    # Each Q is the last output plus a tenth of its own: 0, 10, 20 and 30.
+    fix_outputs(learner.target_critic.towers[0].rest, [-100, 0, 100, 200, 10])
     returns = learner.targets(one_step(learner, next_actions=[[0, 1, 2], [3, 3, 3]]))["returns"]
     assert_close(returns[0], np.array([[1, 10, 19], [1, 1, 1]]))
 

@@ -5,7 +5,7 @@ import pytest
 from stories import means_and_gradients, story, trained, update, updater_for
 
 RATES = {"actor": 0.05, "critic": 0.02}
-CLIP = 0.1
+CLIP = 0.05
 
 
 def sgd(gradient, state, step):
