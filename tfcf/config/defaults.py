@@ -26,9 +26,16 @@ def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -
             defaults |= {"env.num_envs": 8, "eval.episodes": 32}
         return defaults
     # An unknown task may be slow to step, so learn from small batches, and at any input scale.
-    return {
+    defaults = {
         "env.num_envs": 8,
         "train.rollout_length": 16,
         "train.log_every": 2000,
         "network.normalize_inputs": True,
     }
+    if env_name in ("pettingzoo", "gymnasium"):
+        # Their runs are too short for COMA's Q values to be trusted over the returns.
+        defaults["learner.return_share"] = 1.0
+    if env_name == "pettingzoo":
+        # At 0.99, values that bootstrap through time limits do not settle in a short run.
+        defaults["learner.gamma"] = 0.95
+    return defaults

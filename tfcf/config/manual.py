@@ -55,7 +55,7 @@ _JOBS: dict[str, dict[str, Any]] = {
     "`smac`, `qmix`": {"learner.name": "qmix"},
     "StarCraft II, `coma`": {"env.backend": "starcraft2"},
     "`spread`, `coma`": {"env.name": "spread"},
-    "Your own task, `coma`": {"env.name": "pettingzoo", "env.id": "your_task"},
+    "PettingZoo, `coma`": {"env.name": "pettingzoo", "env.id": "your_task"},
 }
 
 
@@ -112,14 +112,15 @@ def _job_defaults() -> str:
     configs = [load_config(None, overrides) for overrides in _JOBS.values()]
     rows = []
     for section in SECTIONS:
-        for key, field in type(Config.model_fields[section].default).model_fields.items():
-            sections = [getattr(config, section) for config in configs]
+        sections = [getattr(config, section) for config in configs]
+        for key in type(sections[0]).model_fields:
+            fields = [type(own).model_fields.get(key) for own in sections]
             if any(
-                key not in own.model_fields_set
-                and getattr(own, key) != _default(type(own).model_fields.get(key, field))
-                for own in sections
+                field and key not in own.model_fields_set and getattr(own, key) != _default(field)
+                for own, field in zip(sections, fields, strict=True)
             ):
-                rows.append([f"`{section}.{key}`", *(_code(getattr(own, key)) for own in sections)])
+                cells = (_code(getattr(own, key)) if hasattr(own, key) else "" for own in sections)
+                rows.append([f"`{section}.{key}`", *cells])
     return _table(["Key", *_JOBS], rows)
 
 
