@@ -34,16 +34,21 @@ class Tally:
 
     def add(self, report: Report) -> list[Episode]:
         """The episodes that end in a rollout, in order."""
-        episodes: list[Episode] = []
-        for rewards, valid, ended, won, dropped in zip(*report, strict=True):
-            self.returns += rewards
-            self.lengths += valid > 0
-            envs = np.flatnonzero(ended)
-            columns = (envs, self.returns[envs], self.lengths[envs], won[envs] > 0)
-            episodes += map(Episode, *(column.tolist() for column in columns))
-            over = ended + dropped > 0
-            self.returns[over], self.lengths[over] = 0, 0
-        return episodes
+        over = (report.ended + report.dropped > 0).T
+        # Each environment's steps in a row, between what came before and a blank for what is left.
+        opens = np.flatnonzero(np.pad(over, [(0, 0), (2, 0)]) | (np.arange(over.shape[1] + 2) == 0))
+        envs = opens // (over.shape[1] + 2)
+        returns, lengths = (
+            np.add.reduceat(np.column_stack([before, steps.T, 0 * before]).ravel(), opens)
+            for before, steps in ((self.returns, report.rewards), (self.lengths, report.valid > 0))
+        )
+        unfinished = np.append(envs[1:] != envs[:-1], True)
+        self.returns, self.lengths = returns[unfinished], lengths[unfinished]
+        envs, steps = np.nonzero(over)
+        order = np.lexsort((envs, steps))
+        order = order[report.ended[steps, envs][order] > 0]
+        columns = (envs, returns[~unfinished], lengths[~unfinished], report.won[steps, envs] > 0)
+        return list(map(Episode, *(column[order].tolist() for column in columns)))
 
 
 def scores(episodes: Sequence[Episode], has_wins: bool) -> dict[str, Any]:
