@@ -3,19 +3,12 @@
 Each checks what it can before it imports the rest, because TensorFlow takes seconds to load.
 """
 
-import contextlib
-import gc
 import json
-import os
 import shlex
-import time
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
-from tfcf.cli import values
+from tfcf.cli import startup, values
 from tfcf.config import load_config
 from tfcf.config.rules import require_env_id
 from tfcf.errors import RunError, UsageError
@@ -27,10 +20,10 @@ def run(flags: Namespace) -> None:
         raise UsageError("give --config FILE, as in --config coma_smac, or --resume --out DIR.")
     source = flags.config or _saved_config(flags.out)
     config = require_env_id(load_config(source, values.overrides(flags.set)))
-    with _without_garbage_collection():
+    with startup.quick_imports():
         from tfcf.training.trainer import run
 
-    run(config, flags.out, flags.resume, _process_start())
+    run(config, flags.out, flags.resume, startup.process_start())
 
 
 def evaluate(flags: Namespace) -> None:
@@ -90,27 +83,6 @@ def report(flags: Namespace) -> None:
 
     page, *beside = report(flags.folders, flags.to)
     print(f"Wrote {page}, and {len(beside)} figure and CSV files beside it.")
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """TensorFlow's import makes objects that live for good; scanning them costs over a second."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def _process_start() -> float:
-    """As a `time.time()`, so that a run's start-up includes Python's and the imports."""
-    stat = Path("/proc/self/stat")
-    if not stat.is_file():
-        return psutil.Process().create_time()
-    # psutil counts from a boot time in whole seconds, which a container may also misreport.
-    ticks = int(stat.read_text().rpartition(")")[2].split()[19])
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _saved_config(run_dir: str) -> Path:
