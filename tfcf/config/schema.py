@@ -102,8 +102,8 @@ class TrainConfig(Section):
     """How many of the newest checkpoints stay on disk."""
     log_every: Count = 10_000
     """Team steps between lines of `metrics.jsonl`."""
-    compile: Literal["xla", "graph", "eager"] = "xla"
-    """`eager` runs op by op, for debuggers and `print`; `graph` is for ops that XLA lacks."""
+    compile: Literal["auto", "xla", "graph", "eager"] = "auto"
+    """`auto` uses XLA where it pays, `graph` is for ops that XLA lacks, `eager` for debuggers."""
     init_from: str | None = None
     """A run folder whose newest weights start this run."""
 

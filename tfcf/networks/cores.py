@@ -5,6 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfcf.ops import pieces
+
 Saved = tuple[tf.Tensor, ...]
 
 
@@ -49,19 +51,39 @@ class Core(keras.layers.Layer):
             following, _ = self._advance(inputs[0], memory * keep[0], *weights)
             return tf.cast(following[None], tf.float32)
 
+        if not pieces.in_use() or memory.shape[0] % 2:
+            return tf.cast(self._scan(inputs, keep, memory, *weights), tf.float32)
+        halves = zip(tf.split(inputs, 2, 1), tf.split(keep, 2, 1), tf.split(memory, 2), strict=True)
+        return tf.cast(tf.concat([self._scan(*half, *weights) for half in halves], 1), tf.float32)
+
+    def _scan(
+        self, inputs: tf.Tensor, keep: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor
+    ) -> tf.Tensor:
+        kind = (type(self), self.units)
+
         @tf.custom_gradient
         def scan(inputs: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor) -> Any:
-            blank = tf.zeros([start.shape[0], self.gates * self.units], start.dtype)
-            memories, saved = tf.scan(
-                lambda last, step: self._advance(step[0], last[0] * step[1], *weights),
-                (inputs, keep),
-                (start, tuple(map(tf.zeros_like, self.cell(blank, blank, start)[1]))),
-            )
-            return memories, lambda slopes: self._back(
-                (inputs, keep, tf.convert_to_tensor(slopes), *saved), start, memories, *weights
+            memories, saved = pieces.piece(
+                (kind, "forth"), self._forth, inputs, keep, start, *weights
             )
 
-        return tf.cast(scan(inputs, memory, *weights), tf.float32)
+            def back(slopes: tf.Tensor) -> list[tf.Tensor]:
+                by_step = (inputs, keep, tf.convert_to_tensor(slopes), *saved)
+                return pieces.piece((kind, "back"), self._back, by_step, start, memories, *weights)
+
+            return memories, back
+
+        return scan(inputs, memory, *weights)
+
+    def _forth(
+        self, inputs: tf.Tensor, keep: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor
+    ) -> tuple[tf.Tensor, Saved]:
+        blank = tf.zeros([start.shape[0], self.gates * self.units], start.dtype)
+        return tf.scan(
+            lambda last, step: self._advance(step[0], last[0] * step[1], *weights),
+            (inputs, keep),
+            (start, tuple(map(tf.zeros_like, self.cell(blank, blank, start)[1]))),
+        )
 
     def _advance(
         self, inputs: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor

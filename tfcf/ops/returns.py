@@ -8,6 +8,8 @@ No gradient flows through a return.
 
 import tensorflow as tf
 
+from tfcf.ops.pieces import piece
+
 
 def lambda_returns(
     rewards: tf.Tensor,
@@ -21,12 +23,15 @@ def lambda_returns(
     following = tf.stop_gradient(values[1:])
     trace = tf.where(continues & ~terminated, td_lambda, tf.zeros_like(following))
     own = tf.stop_gradient(rewards) + tf.where(terminated, 0.0, gamma * (1 - trace) * following)
+    return piece(_sums_from_the_end, _sums_from_the_end, own, gamma * trace)
 
+
+def _sums_from_the_end(terms: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
     def back(later: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         # `where`, not a product, so that a NaN in an invalid slot stays there.
-        return step[0] + tf.where(step[1] > 0, gamma * step[1] * later, 0.0)
+        return step[0] + tf.where(step[1] > 0, step[1] * later, 0.0)
 
-    return tf.scan(back, (own, trace), tf.zeros_like(own[0]), reverse=True)
+    return tf.scan(back, (terms, factors), tf.zeros_like(terms[0]), reverse=True)
 
 
 def n_step_returns(

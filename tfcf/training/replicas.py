@@ -1,5 +1,6 @@
 """Runs functions on every replica. Per-replica data is a list, one entry a local device."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,8 +9,9 @@ import tensorflow as tf
 
 from tfcf.batch import Batch
 from tfcf.errors import UsageError
+from tfcf.ops.pieces import Pieces
 from tfcf.ops.reduce import keep_ledger
-from tfcf.training.devices import local_devices, make_strategy
+from tfcf.training.devices import has_spare_core, local_devices, make_strategy
 from tfcf.training.peers import current_peers
 from tfcf.training.traced import Traced
 
@@ -29,14 +31,17 @@ class Replicas:
         count: Replicas on all machines.
         devices: This machine's.
         first: The index, among all replicas, of this machine's first.
+        halves: Loops run on two halves of their rows at once, to keep a second core busy.
     """
 
     def __init__(self, requested: int | str, mode: str) -> None:
-        self.mode = mode
+        self.mode = "xla" if mode == "auto" else mode
         self.peers = current_peers()
         self.strategy = self.peers.strategy or make_strategy(local_devices(requested))
         self.devices: tuple[str, ...] = self.strategy.extended.worker_devices
         self.count: int = self.strategy.num_replicas_in_sync
+        self.halves = mode == "auto" and self.count == 1 and has_spare_core()
+        self._pieces: Pieces | None = None
         ids: list[int] = []
         self._indices = self.strategy.experimental_distribute_values_from_function(
             lambda context: _append(ids, context.replica_id_in_sync_group)
@@ -58,12 +63,20 @@ class Replicas:
             )
         return total // self.count
 
+    def in_pieces(self) -> "Replicas":
+        """The same replicas, with XLA around only the loops of their work."""
+        other = copy.copy(self)
+        other._pieces = Pieces()
+        return other
+
     def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Makes one graph of a function that calls `run` and `on_each`."""
         return function if self.mode == "eager" else Traced(function)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compiles one device's work."""
+        if self._pieces:
+            return self._pieces.around(function)
         if self.mode != "xla":
             return function
         return tf.function(function, jit_compile=True, autograph=False)

@@ -91,9 +91,19 @@ class TensorCollector(Collector):
         )
 
     def _play_everywhere(self, carries: list[Carry], rollout: tf.Tensor, greedy: tf.Tensor) -> Any:
-        return self.replicas.run(
-            lambda carry: self.replicas.compile(self._rollout)(carry, rollout, greedy), carries
-        )
+        def play(carry: Carry) -> tuple[Carry, Batch, tf.Tensor]:
+            compiled = self.replicas.compile(self._rollout)
+            if not self.replicas.halves or self.num_envs % 2:
+                return compiled(carry, rollout, greedy)
+            halves = zip(*(tf.split(leaf, 2) for leaf in tf.nest.flatten(carry)), strict=True)
+            ends, batches, reports = zip(
+                *(compiled(tf.nest.pack_sequence_as(carry, h), rollout, greedy) for h in halves),
+                strict=True,
+            )
+            carry = tf.nest.map_structure(lambda *leaves: tf.concat(leaves, 0), *ends)
+            return carry, Batch.join(*batches), tf.concat(reports, 2)
+
+        return self.replicas.run(play, carries)
 
     def _rollout(
         self, start: Carry, rollout: tf.Tensor, greedy: tf.Tensor

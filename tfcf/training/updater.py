@@ -16,6 +16,8 @@ from tfcf.training.replicas import Replicas
 
 # Targets ride in the batch's extras, so that chunks and minibatches cut them alike.
 _TARGET = "target:"
+# Beyond these sizes XLA shares each op among the cores, and fusing the ops saves more.
+_SMALL_TEAM, _FEW_AGENT_ROWS = 8, 512
 
 
 class Updater:
@@ -26,6 +28,8 @@ class Updater:
     """
 
     def __init__(self, learner: Learner, replicas: Replicas) -> None:
+        if replicas.halves and _is_small(learner):
+            replicas = replicas.in_pieces()
         self.learner, self.replicas = learner, replicas
         self.schedule = learner.schedule()
         self.trained = learner.inventory.trained
@@ -135,6 +139,12 @@ class Updater:
             follower.assign(
                 follower + rate * (leader - follower) if blends else leader.read_value()
             )
+
+
+def _is_small(learner: Learner) -> bool:
+    config, agents = learner.config, learner.spec.num_agents
+    rows = config.replay.batch_size if learner.off_policy else config.env.num_envs
+    return agents <= _SMALL_TEAM and rows * agents <= _FEW_AGENT_ROWS
 
 
 def _finite(metrics: Tensors) -> dict[str, float]:

@@ -1,0 +1,51 @@
+"""Compiles only a graph's loops, so that they can run side by side.
+
+On a CPU, one XLA program runs a loop of small products on one core. TensorFlow's own executor runs
+independent programs on several, and the ops around them need no compiling at all.
+"""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import tensorflow as tf
+
+# Each replica is traced in a thread of its own.
+_current = threading.local()
+
+
+class Pieces:
+    """The loops compiled so far, for the graphs of one run."""
+
+    def __init__(self) -> None:
+        self.programs: dict[Hashable, Callable[..., Any]] = {}
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, with each `piece` that it calls compiled."""
+
+        def in_pieces(*arguments: Any) -> Any:
+            _current.pieces = self
+            try:
+                return function(*arguments)
+            finally:
+                _current.pieces = None
+
+        return in_pieces
+
+
+def in_use() -> bool:
+    return getattr(_current, "pieces", None) is not None
+
+
+def piece(key: Hashable, function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)`, for nests of tensors. No gradient may be asked of it.
+
+    Functions with equal keys must compute the same, as they share one program.
+    """
+    if not in_use():
+        return function(*arguments)
+    programs = _current.pieces.programs
+    if key not in programs:
+        programs[key] = tf.function(function, jit_compile=True, autograph=False)
+    # A tape that watched an argument would have the function's gradient traced as well.
+    return programs[key](*tf.nest.map_structure(tf.stop_gradient, arguments))
