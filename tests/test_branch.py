@@ -145,6 +145,29 @@ def test_the_loss_is_the_error_in_the_differences_between_actions(name):
     assert loss.mask.numpy().all()
 
 
+@pytest.mark.parametrize(("name", "actions"), [("coma", "all"), ("iac", "all"), ("coma", 1)])
+def test_an_actor_fed_by_branches_follows_the_exact_policy_gradient(name, actions):
+    """Against a uniform team-mate, logit a of a uniform policy has slope (Q(a) - mean Q) / 3."""
+    keys = {"learner.name": name, "learner.normalize_advantages": False, "env.num_envs": 6000}
+    keys |= {"learner.epsilon_start": 0.0, "learner.epsilon_end": 0.0}
+    keys |= {"learner.critic": "q"} if name == "iac" else {}
+    made = job([{"branch": {"feeds": "all", "actions": actions}}], MATRIX, keys)
+    learner = made.learner
+    kernel, bias = learner.actor.towers[0].head.weights
+    kernel.assign(tf.zeros_like(kernel))
+    batch = transformed(made)
+    with tf.GradientTape() as tape:
+        loss = losses(learner, batch)["actor_loss"]
+        mean = ops.masked_mean(loss.values, loss.mask)
+    slope = -tape.gradient(mean, bias).numpy()
+    if actions == "all":
+        first, second = batch.actions[0].numpy().T
+        q, tolerance = (PAYOFF[:, second].mean(1) + PAYOFF[first].mean(0)) / 2, 1e-3
+    else:
+        q, tolerance = (PAYOFF.mean(1) + PAYOFF.mean(0)) / 2, 0.15
+    assert_allclose(slope, (q - q.mean()) / 3, atol=tolerance)
+
+
 def test_a_state_values_targets_lose_the_luck_of_the_draw():
     """Where the agents' pay-offs add up, nothing else is left of the noise."""
     parts = np.array([[0.0, 4, 8], [3, -3, 9]])
@@ -217,7 +240,8 @@ def test_a_learner_that_would_ignore_the_branches_is_refused(name, mode):
 @pytest.mark.parametrize(
     ("options", "changes", "message"),
     [
-        ({"feeds": "all"}, {}, "only critics"),
+        ({"feeds": "all"}, {}, "iql do not use branch's `feeds: all`"),
+        ({"feeds": "all"}, {"learner.name": "mappo"}, "mappo do not use branch's `feeds: all`"),
         ({"actions": "all"}, {"learner.name": "iddpg", **CONTINUOUS}, "Give a number"),
         ({"stage": "insert"}, {"replay.capacity": 10**7, "env.kwargs.N": 4}, "GB of memory"),
     ],

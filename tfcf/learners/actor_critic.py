@@ -120,6 +120,7 @@ class ActorCritic(Learner):
             "critic_loss": self.critic_loss(batch, taken, targets["returns"]),
             **branch_losses.q_critic(self, batch, outputs, targets),
             **self.actor_losses(batch, policy, advantages),
+            **branch_losses.all_actions(self, batch, policy, targets),
         }
 
 

@@ -15,9 +15,9 @@ from tfcf.learners.branch_values import (
     paired_loss,
 )
 from tfcf.learners.loss import Loss
-from tfcf.networks.actions import encode_actions
+from tfcf.networks.actions import ActionDistribution, encode_actions
 from tfcf.networks.critic import Critic
-from tfcf.replay.branches import Branches, by_agent, own
+from tfcf.replay.branches import FEEDS_ACTOR, Branches, by_agent, own
 
 if TYPE_CHECKING:
     from tfcf.learners.actor_critic import ActorCritic
@@ -93,6 +93,27 @@ def q_critic(
     estimates = ops.select(outputs[:, :, None], own(branches.actions))
     returns = learner.value_scale.normalize(targets[RETURNS])
     return {"branch_loss": paired_loss(branches, estimates, returns)}
+
+
+def all_actions(
+    learner: "ActorCritic", batch: Batch, policy: ActionDistribution, targets: dict[str, tf.Tensor]
+) -> dict[str, Loss]:
+    """COMA under `feeds: all`: the actor raises its expected return over an agent's branches.
+
+    Summing over the actions, each with its probability, needs no correction for who chose them.
+    Probabilities add up to 1, so taking the stem's return off each leaves the gradient as it is.
+    """
+    if FEEDS_ACTOR not in batch.extras or not (branches := Branches.of(batch)):
+        return {}
+    share = by_agent(branches.share, learner.spec.num_agents)[:, :, 1:]
+    mask = batch.actor_mask & batch.extras[FEEDS_ACTOR][..., None]
+    gains = targets[RETURNS][:, :, 1:] - targets[RETURNS][:, :, :1]
+    exists = (share > 0) & mask[:, :, None]
+    if learner.settings.normalize_advantages:
+        gains = ops.standardize(gains, exists, center=False)
+    chances = ops.select(policy.probs[:, :, None], own(branches.actions)[:, :, 1:])
+    expected = tf.reduce_sum(share * chances * tf.where(exists, gains, 0.0), 2)
+    return {"actor_loss": Loss(-expected, mask)}
 
 
 def v_critic_targets(learner: "ActorCritic", batch: Batch) -> dict[str, tf.Tensor]:

@@ -11,7 +11,14 @@ from tfcf.envs.task import Task
 from tfcf.errors import UsageError
 from tfcf.networks.actor import Step
 from tfcf.replay import worlds
-from tfcf.replay.branches import PREFIX, Branches, drawn_actions, joint_actions, other_actions
+from tfcf.replay.branches import (
+    FEEDS_ACTOR,
+    PREFIX,
+    Branches,
+    drawn_actions,
+    joint_actions,
+    other_actions,
+)
 from tfcf.replay.transform import Context, Transform
 
 if TYPE_CHECKING:
@@ -34,8 +41,6 @@ class Branch(Transform):
     def build(self, learner: "Learner", task: Task | None) -> None:
         spec, options = learner.spec, self.options
         self.learner, self.simulates = learner, task is not None
-        if self.feeds != "critic":
-            raise UsageError("feeds: branches train only critics and Q values. Leave it out.")
         if options.stage is None and learner.off_policy and self.simulates:
             # A world is far smaller than the branches that grow from it.
             self.stage = "sample"
@@ -65,6 +70,8 @@ class Branch(Transform):
         return joint_actions(taken, others, shares, step.present)
 
     def apply(self, batch: Batch, context: Context) -> Batch:
+        if self.feeds == "all":
+            batch = batch.replace(extras=batch.extras | {FEEDS_ACTOR: tf.ones_like(batch.valid)})
         if context.task is None:
             return batch
         learner, depth = self.learner, self.options.depth

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from tfcf.learners.base import Learner
 
 PREFIX = "branch/"
+FEEDS_ACTOR = "branches_feed_actor"
+"""A bool extra [T, B] under `feeds: all`: the steps whose branches the actor learns from."""
 
 
 class Branches(NamedTuple):

@@ -35,6 +35,10 @@ _FOR_LOSSES = {
         "branch",
         "Every built-in learner does; your own can read tfcf.replay.Branches.of(batch).",
     ),
+    branches.FEEDS_ACTOR: (
+        "branch's `feeds: all`",
+        "Those of coma do, and of iac with critic: q. For the others, leave `feeds` out.",
+    ),
     FINGERPRINT: ("fingerprint", "A network from make_actor() does."),
     IMPORTANCE: ("importance", f"iql does; your own can read batch.extras[{IMPORTANCE!r}]."),
     CONSISTENCY: ("symmetry's consistency", "The built-in on-policy learners do."),
@@ -58,7 +62,9 @@ def make_transform(plugin: Plugin, learner: Learner, task: Task | None) -> Trans
         transform.build(learner, task)
         attributes = {name: getattr(transform, name) for name in options.Placement.model_fields}
         validate(options.Placement, attributes, "its attributes")
-        require_sound(learner, transform.feeds)
+        # Branches add no rows, and the one loss that feeds them to an actor corrects for them.
+        if not isinstance(transform, Branch):
+            require_sound(learner, transform.feeds)
         if transform.simulates and task is None:
             raise UsageError(f"it simulates, which only tensor tasks do. {what_works(learner)}")
     return transform
