@@ -1,4 +1,4 @@
-# COMA on SMAC's 3m, with branches six steps deep to train its Q values.
+# COMA on SMAC's 3m, with branches eight steps deep to train its Q values and its actor.
 # The built-in backend is a simulator: its scores are not StarCraft II scores.
 seed: 0
 env:
@@ -12,10 +12,10 @@ learner:
   lr: 2e-3
   critic_lr: 3e-3
   lr_decay_steps: 50_000
-  critic_steps: 2
+  critic_steps: 4
   target_rate: 0.5
-  return_share: 0.25
-  entropy: 0.15
+  return_share: 0.5  # counts only without the branches
+  entropy: 0.05
   epsilon_end: 0.01
   epsilon_steps: 20_000
 network:
@@ -23,7 +23,7 @@ network:
   critic_hidden: 64
 replay:
   counterfactual:
-    - branch: {weight: 1, depth: 6, actions: 2}
+    - branch: {feeds: all, weight: 30, depth: 8, actions: 3}
 train:
   total_steps: 50_000
   rollout_length: 32

@@ -1,5 +1,5 @@
 # COMA on spread with six agents, where one action hardly shows in the return.
-# Branches train the Q values, and the actor follows those alone.
+# Branches train the Q values and the actor.
 seed: 0
 env:
   name: spread
@@ -10,23 +10,23 @@ learner:
   gamma: 0.9
   lr: 3e-3
   critic_lr: 3e-3
-  lr_decay_steps: 100_000
-  critic_steps: 2
+  lr_decay_steps: 80_000
+  critic_steps: 6
   target_rate: 0.5
-  entropy: 0.03
+  entropy: 0.15
   epsilon_start: 0
   epsilon_end: 0
-  return_share: 0.0
+  return_share: 1.0  # counts only without the branches
 network:
   recurrent: none
   last_action: false
   normalize_inputs: true
-  critic_hidden: 64
+  critic_hidden: 128
 replay:
   counterfactual:
-    - branch: {weight: 10, depth: 5, actions: 2}
+    - branch: {feeds: all, weight: 1000, depth: 8, actions: 2}
 train:
-  total_steps: 100_000
+  total_steps: 80_000
   rollout_length: 26
 eval:
-  every: 20_000
+  every: 8_000

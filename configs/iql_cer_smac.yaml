@@ -1,4 +1,4 @@
-# IQL on SMAC's 3m with branches four steps deep, for when real steps are dear.
+# IQL on SMAC's 3m with branches ten steps deep, for when real steps are dear.
 # The built-in backend is a simulator: its scores are not StarCraft II scores.
 seed: 0
 env:
@@ -20,11 +20,11 @@ learner:
 network:
   recurrent: none
 replay:
-  capacity: 50_000
+  capacity: 16_000  # a branch is played once, so its return ages
   batch_size: 16
   updates_per_rollout: 8
   counterfactual:
-    - branch: {weight: 3, depth: 4, actions: 2}
+    - branch: {stage: insert, weight: 10, depth: 10, actions: 3}
 train:
   total_steps: 60_000
   rollout_length: 32
