@@ -68,7 +68,6 @@ def jobs(flags):
         ("coma_smac", "coma_smac", {}),
         ("IAC", "iac_smac", LEARNERS["iac"]),
         ("IQL", "iql_smac", iql),
-        ("IQL, two replicas", "iql_smac", iql | {"distribute.replicas": 2}),
         ("coma_spread", "coma_spread", {}),
     ):
         summary = train(config, keys | {"train.total_steps": 250_000, "eval.episodes": 1})
