@@ -32,6 +32,11 @@ def memory_size(config: NetworkConfig) -> int:
     return CORES[config.recurrent].states * config.hidden if config.recurrent in CORES else 0
 
 
+def _leading(features: tf.Tensor, count: int) -> tf.Tensor:
+    """Outside XLA, even a slice that keeps everything has its gradient copied."""
+    return features if features.shape[-1] == count else features[..., :count]
+
+
 class Tower(keras.layers.Layer):
     """One group's encoder, core and head."""
 
@@ -105,11 +110,11 @@ class Actor(keras.layers.Layer):
 
     def features(self, batch: Batch) -> tf.Tensor:
         """What the head reads at every entry, [T + 1, B, N, hidden]."""
-        return self.states(batch, batch.memory)[..., : self.settings.hidden]
+        return _leading(self.states(batch, batch.memory), self.settings.hidden)
 
     def head(self, features: tf.Tensor) -> tf.Tensor:
         """[..., N, hidden or H] -> [..., N, outputs]."""
-        features = features[..., : self.settings.hidden]
+        features = _leading(features, self.settings.hidden)
         parts = [
             on_rows(tower.head, members(features, group))
             for tower, group in zip(self.towers, self.groups, strict=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfcf.batch import Batch
 from tfcf.config import Config
@@ -72,6 +73,8 @@ class Job:
         require_fit(config, self.spec, has_replay, machines)
         with replicas.strategy.scope():
             self.learner = make_learner(self.spec, config, kind)
+        # Op by op, assigning to a mirrored variable takes a millisecond.
+        self._set_schedules = replicas.function(self._assign_schedules)
         self.collector: Collector = (
             HostCollector(self.envs_for, self.learner, replicas)
             if self.task is None
@@ -110,9 +113,12 @@ class Job:
         settings = self.config.learner
         done = min(1.0, env_steps / settings.epsilon_steps)
         epsilon = settings.epsilon_start + done * (settings.epsilon_end - settings.epsilon_start)
-        self.learner.epsilon.assign(epsilon)
-        self.learner.env_steps.assign(float(env_steps))
+        self._set_schedules(np.array([epsilon, env_steps], np.float32))
         return self.collector.collect()
+
+    def _assign_schedules(self, values: tf.Tensor) -> None:
+        self.learner.epsilon.assign(values[0])
+        self.learner.env_steps.assign(values[1])
 
     def store(self, shards: list[Batch], env_steps: int) -> int:
         """Takes in a rollout, and says how many updates it earns."""
