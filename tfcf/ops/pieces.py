@@ -5,7 +5,7 @@ independent programs on several, and the ops around them need no compiling at al
 """
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -18,7 +18,7 @@ class Pieces:
     """The loops compiled so far, for the graphs of one run."""
 
     def __init__(self) -> None:
-        self.programs: dict[Hashable, Callable[..., Any]] = {}
+        self.programs: dict[object, Callable[..., Any]] = {}
 
     def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, with each `piece` that it calls compiled."""
@@ -37,7 +37,7 @@ def in_use() -> bool:
     return getattr(_current, "pieces", None) is not None
 
 
-def piece(key: Hashable, function: Callable[..., Any], *arguments: Any) -> Any:
+def piece(key: object, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, for nests of tensors. No gradient may be asked of it.
 
     Functions with equal keys must compute the same, as they share one program.
