@@ -113,7 +113,7 @@ class Job:
         settings = self.config.learner
         done = min(1.0, env_steps / settings.epsilon_steps)
         epsilon = settings.epsilon_start + done * (settings.epsilon_end - settings.epsilon_start)
-        self._set_schedules(np.array([epsilon, env_steps], np.float32))
+        self._set_schedules(tf.constant([epsilon, env_steps], tf.float32))
         return self.collector.collect()
 
     def _assign_schedules(self, values: tf.Tensor) -> None:
