@@ -33,12 +33,13 @@ def test_it_learns_what_eager_learns_and_resumes_to_the_same_bits(tmp_path, keys
     ("keys", "halves", "pieces"),
     [
         ({}, True, True),
+        ({"network.recurrent": "none"}, True, False),
         ({"env.num_envs": 1024}, True, False),
         ({"env.name": "spread", "env.kwargs.N": 9}, True, False),
         ({"train.compile": "xla"}, False, False),
     ],
 )
-def test_only_small_updates_are_compiled_in_pieces(keys, halves, pieces):
-    job = Job(tiny.config(AUTO, keys))
+def test_only_small_recurrent_updates_are_compiled_in_pieces(keys, halves, pieces):
+    job = Job(tiny.config(AUTO, {"network.recurrent": "gru"}, keys))
     assert job.replicas.halves == halves
     assert (job.updater.replicas is not job.replicas) == pieces

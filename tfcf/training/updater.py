@@ -28,7 +28,7 @@ class Updater:
     """
 
     def __init__(self, learner: Learner, replicas: Replicas) -> None:
-        if replicas.halves and _is_small(learner):
+        if replicas.halves and learner.memory_size and _is_small(learner):
             replicas = replicas.in_pieces()
         self.learner, self.replicas = learner, replicas
         self.schedule = learner.schedule()
