@@ -2,11 +2,11 @@
 
 import contextlib
 import functools
-import os
 
 import tensorflow as tf
 
 from tfcf.errors import UsageError
+from tfcf.training.affinity import usable_cores
 
 # Logical devices can be made only before TensorFlow first runs, and idle ones cost nothing, so a
 # few are set aside for later runs in the same process.
@@ -15,8 +15,7 @@ _SPARE_CPUS = 8
 
 def has_spare_core() -> bool:
     """Whether work runs on the CPU, and may use more than one core of it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return (cores or 1) > 1 and not tf.config.get_visible_devices("GPU")
+    return len(usable_cores()) > 1 and not tf.config.get_visible_devices("GPU")
 
 
 def local_devices(replicas: int | str) -> tuple[str, ...]:

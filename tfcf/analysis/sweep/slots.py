@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tfcf.errors import RunError
+from tfcf.training.affinity import usable_cores
 
 _BYTES_PER_RUN = 1.5e9
 
@@ -23,12 +24,8 @@ class Machine:
 
     @classmethod
     def detect(cls) -> "Machine":
-        if hasattr(os, "sched_getaffinity"):
-            cores = sorted(os.sched_getaffinity(0))
-        else:
-            cores = list(range(os.cpu_count() or 1))
         free = min(psutil.virtual_memory().available, _container_limit("memory.max"))
-        return cls(cores, _visible_gpus(), _container_limit("cpu.max"), free)
+        return cls(usable_cores(), _visible_gpus(), _container_limit("cpu.max"), free)
 
 
 @dataclass(frozen=True)
