@@ -3,13 +3,14 @@
     python benchmarks/fidelity.py --maps 2s3z MMM
     PYTHONPATH=. /path/to/smaclite/python benchmarks/fidelity.py --backend smaclite --episodes 40
 
-The second form needs SMAClite, absl-py, pydantic and ruamel.yaml, but no TensorFlow.
+The second form needs SMAClite, absl-py, pydantic and ruamel.yaml, but no TensorFlow. An episode's
+random actions follow from the seed and its number, so both backends get the same ones.
 """
 
 import argparse
 import functools
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,11 @@ def act(
     layout: Layout,
     observations: np.ndarray,
     legal: np.ndarray,
-    rng: np.random.Generator,
+    rngs: Sequence[np.random.Generator],
 ) -> np.ndarray:
     """Observations [B, N, O] and bool legal [B, N, A] -> actions [B, N]."""
-    at_random = np.where(legal, rng.random(legal.shape), -1).argmax(-1)
+    draws = np.array([rng.random((legal.shape[1], legal.shape[2] + 1)) for rng in rngs])
+    at_random = np.where(legal, draws[..., 1:], -1).argmax(-1)
     feature = POLICIES[policy]
     if feature is None:
         return at_random
@@ -55,25 +57,28 @@ def act(
             cost[:, agent, :width] = mates[:, :width]
     best = FIRST_TARGET + np.where(can_target, cost, np.inf).argmin(-1)
     scripted = np.where(can_target.any(-1), best, np.where(legal[..., EAST], EAST, STOP))
-    explores = (rng.random(scripted.shape) < EXPLORATION) | ~legal[..., STOP]
+    explores = (draws[..., 0] < EXPLORATION) | ~legal[..., STOP]
     return np.where(explores, at_random, scripted)
 
 
-def play_builtin(battle_map: BattleMap, episodes: int, seed: int) -> Iterator[Scores]:
+def play_builtin(
+    battle_map: BattleMap, episodes: int, seed: int, scoring: str = "smac"
+) -> Iterator[Scores]:
     import tensorflow as tf
 
     from tfcf.envs.battle.simulator import Battle
 
-    task = Battle(battle_map, BattleOptions())
+    task = Battle(battle_map, BattleOptions.model_validate({"scoring": scoring}))
     step = tf.function(task.step, jit_compile=True, autograph=False)
     observe = tf.function(task.observe, jit_compile=True, autograph=False)
     for policy in POLICIES:
         rng = np.random.default_rng(seed)
+        rngs = [np.random.default_rng([seed, 1 + episode]) for episode in range(episodes)]
         world = task.reset(tf.zeros(episodes, tf.int64))
         scores, playing = np.zeros((episodes, 3)), np.ones(episodes, bool)
         while playing.any():
             view = observe(world)
-            actions = act(policy, task.layout, view.observations.numpy(), view.legal.numpy(), rng)
+            actions = act(policy, task.layout, view.observations.numpy(), view.legal.numpy(), rngs)
             keys = tf.constant(rng.integers(2**63, size=episodes))
             world, outcome = step(world, tf.constant(actions, tf.int32), keys)
             gains = outcome.rewards.numpy()[:, 0], outcome.won.numpy(), np.ones(episodes)
@@ -83,36 +88,39 @@ def play_builtin(battle_map: BattleMap, episodes: int, seed: int) -> Iterator[Sc
 
 
 def play_smaclite(
-    battle_map: BattleMap, episodes: int, seed: int, smac_scoring: bool
+    battle_map: BattleMap, episodes: int, seed: int, scoring: str = "smaclite"
 ) -> Iterator[Scores]:
     import gymnasium
 
     env = gymnasium.make(f"smaclite:smaclite/{battle_map.name}-v0").unwrapped
     _let_beams_miss()
-    layout = Layout(battle_map, BattleOptions())
     for policy in POLICIES:
-        rng = np.random.default_rng(seed)
-        scores = np.zeros((episodes, 3))
-        for score in scores:
-            observations, _ = env.reset(seed=int(rng.integers(2**31)))
-            for _ in range(battle_map.limit):
-                legal = np.array([env.get_avail_actions()], bool)
-                actions = act(policy, layout, np.array([observations]), legal, rng)
-                worth = _enemy_worth(env)
-                observations, reward, over, _, info = env.step(actions[0].tolist())
-                won = info["battle_won"]
-                if smac_scoring:
-                    allies_fight, enemies_fight = (
-                        any(unit.damage for unit in side.values())
-                        for side in (env.agents, env.enemies)
-                    )
-                    won = allies_fight and not enemies_fight
-                    over = not (allies_fight and enemies_fight)
-                    reward = (abs(worth - _enemy_worth(env)) + 200 * won) * 20 / env.max_reward
-                score += reward, won, 1
-                if over:
-                    break
-        yield policy, scores
+        rngs = (np.random.default_rng([seed, 1 + episode]) for episode in range(episodes))
+        yield policy, np.array([lite_episode(env, battle_map, policy, r)[scoring] for r in rngs])
+
+
+def lite_episode(
+    env: Any, battle_map: BattleMap, policy: str, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """One battle's return, win and length under each scoring."""
+    layout = Layout(battle_map, BattleOptions())
+    own, as_smac, smac_is_over = np.zeros(3), np.zeros(3), False
+    observations, _ = env.reset(seed=int(rng.spawn(1)[0].integers(2**31)))
+    for _ in range(battle_map.limit):
+        legal = np.array([env.get_avail_actions()], bool)
+        actions = act(policy, layout, np.array([observations]), legal, [rng])
+        worth = _enemy_worth(env)
+        observations, reward, over, _, info = env.step(actions[0].tolist())
+        own += reward, info["battle_won"], 1
+        if not smac_is_over:
+            allies, enemies = (
+                any(unit.damage for unit in side.values()) for side in (env.agents, env.enemies)
+            )
+            won, smac_is_over = allies and not enemies, not (allies and enemies)
+            as_smac += (abs(worth - _enemy_worth(env)) + 200 * won) * 20 / env.max_reward, won, 1
+        if over:
+            break
+    return {"smaclite": own, "smac": as_smac}
 
 
 def _enemy_worth(env: Any) -> float:
@@ -143,19 +151,22 @@ def main() -> None:
     parser.add_argument("--maps", nargs="+", default=SMACLITE_MAPS)
     parser.add_argument("--episodes", type=int, default=128)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--smac-scoring",
-        action="store_true",
-        help="score SMAClite's battles by SMAC's reward and endings, as built-in ones always are",
-    )
+    for scoring in ("smac", "smaclite"):
+        parser.add_argument(
+            f"--{scoring}-scoring",
+            dest="scoring",
+            action="store_const",
+            const=scoring,
+            help=f"use the reward and endings of {scoring}, and not the backend's default ones",
+        )
     args = parser.parse_args()
     if args.episodes < 2:
         parser.error("a standard error needs at least 2 episodes")
     if args.backend == "smaclite" and importlib.util.find_spec("smaclite") is None:
         parser.error("this interpreter cannot import smaclite")
-    play = play_builtin
-    if args.backend == "smaclite":
-        play = functools.partial(play_smaclite, smac_scoring=args.smac_scoring)
+    play = play_smaclite if args.backend == "smaclite" else play_builtin
+    if args.scoring:
+        play = functools.partial(play, scoring=args.scoring)
 
     print("| Map | Policy | Return (standard error) | Win rate | Length |\n|---|---|---|---|---|")
     for name in args.maps:

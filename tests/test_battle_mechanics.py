@@ -215,6 +215,8 @@ def test_enemies_prefer_a_healer(fight):
         ({}, 4 + 10 + 200, 0),
         ({"reward_scale": True}, 214 * 20 / 255, 0),
         ({"reward_sparse": True}, 1, -1),
+        ({"scoring": "smaclite"}, 4 + 10 + 200, 0),
+        ({"scoring": "smaclite", "reward_only_positive": False}, 214, -0.5 * (4 + 10)),
         ({"reward_only_positive": False, "reward_defeat": -50}, 214, -0.5 * (4 + 10) - 50),
         ({"reward_win": 7, "reward_death_value": 1}, 4 + 1 + 7, 0),
     ],
@@ -243,6 +245,44 @@ def test_a_lone_medivac_has_lost(fight, health, won):
     f.set(health=health)
     f.step(STOP, STOP)
     assert f.ending() == [True, False, won]
+
+
+@pytest.mark.parametrize(("scoring", "reward"), [("smac", 6 - 4.5), ("smaclite", 6)])
+def test_only_smaclite_pays_for_damage_that_is_healed(fight, scoring, reward):
+    f = fight([("marine", 10, 16)], [("dummy", 15, 16), ("medivac", 17, 16)], scoring=scoring)
+    f.set(health=[45, 50, 150])
+    assert f.step(TARGET) == approx(reward)
+
+
+@pytest.mark.parametrize(("scoring", "reward"), [("smac", 1), ("smaclite", 0)])
+def test_only_smac_pays_for_shields_that_return(fight, scoring, reward):
+    f = fight([("marine", 10, 16)], [("tank", 25, 16)], scoring=scoring)
+    f.set(shield=[0, 5], shield_wait=0)
+    assert f.step(STOP) == reward
+
+
+@pytest.mark.parametrize(("scoring", "reward"), [("smac", 30 + 10), ("smaclite", 30)])
+def test_to_smaclite_an_enemy_that_blows_itself_up_is_no_kill(fight, scoring, reward):
+    enemies = [("baneling", 10.9, 16), ("dummy", 25, 16)]
+    f = fight([("dummy", 10, 16)], enemies, step_mul=1, scoring=scoring)
+    assert f.step(STOP) == reward
+    assert f["health"] == [20, 0, 100]
+
+
+def test_to_smaclite_mutual_destruction_is_a_win(fight):
+    f = fight([("baneling", 10, 16)], [("dummy", 10.9, 16)], step_mul=1, scoring="smaclite")
+    f.set(health=30)
+    assert f.step(TARGET) == 30 + 10 + 200
+    assert f.ending() == [True, False, True]
+
+
+@pytest.mark.parametrize("health", [[45, 150, 0, 150], [0, 150, 45, 150]])
+def test_to_smaclite_a_lone_medivac_fights_on(fight, health):
+    allies, enemies = ([("marine", x, 16), ("medivac", x, 18)] for x in (5, 25))
+    f = fight(allies, enemies, step_mul=1, scoring="smaclite")
+    f.set(health=health)
+    assert f.step(STOP, STOP) == 0
+    assert f.ending() == [False, False, False]
 
 
 def test_the_time_limit_truncates(fight):

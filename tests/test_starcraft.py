@@ -36,7 +36,7 @@ def faulty(tmp_path, fault, num_envs=1, lasting=False):
 
 
 def test_wins_time_limits_and_deaths():
-    with games(2, kwargs={"difficulty": 7, "obs_timestep_number": True}) as envs:
+    with games(2, kwargs={"difficulty": 7, "obs_timestep_number": True, "scoring": "smac"}) as envs:
         assert (envs.spec.observation_size, envs.spec.episode_limit) == (3, 5)
         steps = [envs.reset([1, 2])]
         steps += [envs.step(np.array([[ATTACK] * 2, [STOP] * 2])) for _ in range(6)]
@@ -105,6 +105,8 @@ def test_lasting_failures_end_the_run(tmp_path, fault, message):
         ({"map": "mine.yaml"}, "only the builtin backend"),
         ({"kwargs": {"dificulty": "7"}}, "Did you mean 'difficulty'"),
         ({"kwargs": {"continuing_episode": False}}, "always on"),
+        ({"kwargs": {"scoring": "smaclite"}}, "starcraft2 always scores as smac"),
+        ({"backend": "smaclite", "kwargs": {"scoring": "smac"}}, "always scores as smaclite"),
         ({"kwargs": {"fault": "no_game"}}, "SC2PATH"),
         ({"kwargs": {"fault": "no_map"}}, "SMAC_Maps.zip"),
     ],

@@ -45,7 +45,8 @@ FLAGS = {"obs_last_action": True, "obs_all_health": False, "state_timestep_numbe
 
 
 @pytest.mark.parametrize(
-    ("name", "kwargs"), [("2s3z", {}), ("MMM2", {}), ("bane_vs_bane", {}), ("MMM", FLAGS)]
+    ("name", "kwargs"),
+    [("2s3z", {}), ("MMM2", {"scoring": "smaclite"}), ("bane_vs_bane", {}), ("MMM", FLAGS)],
 )
 def test_smaclite_shows_what_the_built_in_backend_would(name, kwargs):
     with games("smaclite", name, **kwargs) as envs:

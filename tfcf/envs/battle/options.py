@@ -1,6 +1,6 @@
-"""The `env.kwargs` of a built-in battle. Names and defaults are those of SMAC's `StarCraft2Env`."""
+"""The `env.kwargs` of a built-in battle. All but `scoring` are those of SMAC's `StarCraft2Env`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -28,6 +28,7 @@ class BattleOptions(Section):
     state_last_action: bool = True
     state_timestep_number: bool = False
 
+    scoring: Literal["smac", "smaclite"] = "smac"
     reward_sparse: bool = False
     reward_only_positive: bool = True
     reward_death_value: float = 10

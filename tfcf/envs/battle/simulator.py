@@ -9,9 +9,9 @@ from tfcf.envs.battle.layout import FIRST_MOVE, FIRST_TARGET, MOVES, Layout
 from tfcf.envs.battle.maps import BattleMap
 from tfcf.envs.battle.options import BattleOptions
 from tfcf.envs.battle.roster import NOBODY, STARTING_ENERGY, Roster, Units, of_target
+from tfcf.envs.battle.scoring import SCORINGS
 from tfcf.envs.battle.sight import Sight
 from tfcf.envs.task import Outcome, Task, View
-from tfcf.errors import UsageError
 from tfcf.ops.random import uniform
 from tfcf.spec import AgentSpec, EnvSpec
 
@@ -26,7 +26,7 @@ class Battle(Task):
         self._roster = Roster(battle_map)
         self._ground = Ground(battle_map.walkable, self._roster)
         self._sight = Sight(battle_map, options, layout, self._roster, self._ground)
-        self._reward_scale = _reward_scale(battle_map, options)
+        self._scoring = SCORINGS[options.scoring](battle_map, options, self._roster)
         self.spec = EnvSpec(
             agents=tuple(
                 AgentSpec(f"agent_{i}", layout.observation_size, (layout.num_actions,))
@@ -67,12 +67,13 @@ class Battle(Task):
         _, after = tf.while_loop(
             lambda tick, _: tick < self.options.step_mul,
             lambda tick, units: (tick + 1, self._tick(units, goal, turn)),
-            (0, before | {"target": target}),
+            (0, self._scoring.begin(before) | {"target": target}),
         )
         steps = world["steps"] + 1
-        world = {name: tf.transpose(value) for name, value in after.items()}
+        outcome = self._scoring.outcome(before, after, steps)
+        world = {name: tf.transpose(after[name]) for name in before}
         world |= {"last_actions": tf.convert_to_tensor(actions), "steps": steps}
-        return world, self._outcome(before, after, steps)
+        return world, outcome
 
     def observe(self, world: World) -> View:
         return self._sight.view(_units(world), tf.transpose(world["last_actions"]), world["steps"])
@@ -116,52 +117,10 @@ class Battle(Task):
         units = combat.recover(roster, units | {"target": target})
         if roster.has_healers:
             units = combat.heal(roster, units, in_range)
-        return combat.fight(roster, units, in_range, turn) | {"x": x, "y": y}
-
-    def _outcome(self, before: Units, after: Units, steps: tf.Tensor) -> Outcome:
-        roster, options, n = self._roster, self.options, self._roster.num_allies
-        fighting = (after["health"] > 0) & ~roster.is_healer
-        allies_fight, enemies_fight = tf.reduce_any(fighting[:n], 0), tf.reduce_any(fighting[n:], 0)
-        terminated = ~(allies_fight & enemies_fight)
-        won = allies_fight & ~enemies_fight
-        # Mutual destruction is a draw, but SMAC's test for a lone allied healer comes first.
-        lost = ~allies_fight if self.layout.healers else ~allies_fight & enemies_fight
-
-        if options.reward_sparse:
-            reward = tf.where(won, 1.0, tf.where(lost, -1.0, 0.0))
-        else:
-            fall = self._worth(before) - self._worth(after)
-            reward = tf.reduce_sum(fall[n:], 0)
-            if options.reward_only_positive:
-                reward = tf.abs(reward)
-            else:
-                reward -= options.reward_negative_scale * tf.reduce_sum(fall[:n], 0)
-            reward += options.reward_win * tf.cast(won, tf.float32)
-            reward += options.reward_defeat * tf.cast(lost, tf.float32)
-        rewards = tf.broadcast_to((reward * self._reward_scale)[:, None], [steps.shape[0], n])
-        return Outcome(rewards, terminated, ~terminated & (steps >= self.map.limit), won)
-
-    def _worth(self, units: Units) -> tf.Tensor:
-        """[U, B]: the reward that is still to be had from each unit."""
-        life = units["health"] + units["shield"] if "shield" in units else units["health"]
-        return tf.where(units["health"] > 0, life + self.options.reward_death_value, 0.0)
+        fought = combat.fight(roster, units, in_range, turn)
+        return self._scoring.count_shots(units, fought) | {"x": x, "y": y}
 
 
 def _units(world: World) -> Units:
     names = [name for name in world if name not in ("last_actions", "steps")]
     return {name: tf.transpose(world[name]) for name in names}
-
-
-def _reward_scale(battle_map: BattleMap, options: BattleOptions) -> float:
-    if not options.reward_scale:
-        return 1.0
-    total = options.reward_win + sum(
-        unit.type.health + unit.type.shield + options.reward_death_value
-        for unit in battle_map.enemies
-    )
-    if total <= 0:
-        raise UsageError(
-            f"env.kwargs: with this reward_win and reward_death_value a win is worth {total:g}, "
-            "so rewards cannot be scaled by it. Set reward_scale to false."
-        )
-    return options.reward_scale_rate / total

@@ -109,7 +109,7 @@ class LiteLayout:
 
 
 def _options(kwargs: dict[str, Any]) -> BattleOptions:
-    flags = {key: value for key, value in kwargs.items() if key != "use_cpp_rvo2"}
+    flags = {key: value for key, value in kwargs.items() if key not in ("use_cpp_rvo2", "scoring")}
     options = validate(BattleOptions, flags, "env.kwargs")
     for key in flags:
         default = BattleOptions.model_fields[key].default

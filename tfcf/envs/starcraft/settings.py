@@ -41,6 +41,12 @@ def game_settings(env: EnvConfig) -> dict[str, Any]:
         raise UsageError(f"env.kwargs.{key} cannot be set: {_RESERVED[key]}.")
     name = {name.lower(): name for name in map_names()}.get(env.map.lower(), env.map)
     kwargs = dict(env.kwargs)
+    scoring = "smaclite" if env.backend == "smaclite" else "smac"
+    if kwargs.pop("scoring", scoring) != scoring:
+        raise UsageError(
+            f"env.kwargs.scoring: only the builtin backend has a choice, and {env.backend} always "
+            f"scores as {scoring}. Set it to that, or leave it out."
+        )
     if "difficulty" in kwargs:  # SMAC wants text, and YAML reads 7 as a number.
         kwargs["difficulty"] = str(kwargs["difficulty"])
     if env.backend == "smacv2":
