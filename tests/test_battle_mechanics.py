@@ -174,6 +174,15 @@ def test_a_mover_slides_round_a_body_and_passes_the_dead(fight):
     assert f["x"][0] == approx(11.575)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_sideways_part_of_a_push_counts_twice(fight, side):
+    """The stride ends 0.7 from the body, so the push is 0.05, along (-0.8, ±0.6)."""
+    allies = [("marine", 10, 16), ("marine", 10 + STRIDE + 0.56, 16 - side * 0.42)]
+    f = fight(allies, [("dummy", 25, 16)], step_mul=1)
+    f.step(EAST, STOP)
+    assert [f["x"][0], f["y"][0]] == approx([10 + STRIDE - 0.04, 16 + side * 0.06], abs=1e-5)
+
+
 @pytest.mark.parametrize(("terrain", "wall"), [("band", 8), ("ravine", 13)])
 def test_walls_stop_walkers_but_not_fliers(fight, terrain, wall):
     allies = [("marine", 10, wall + 1.5), ("medivac", 10, wall + 1.5)]

@@ -24,6 +24,7 @@ def avoid_bodies(
     """Bends the strides [U, B] so that they push out of the bodies that they would run into.
 
     Two movers share the overlap. A unit that stands is never pushed, so the mover takes it all.
+    The sideways part of a push counts twice, so that a crowd spreads round what blocks it.
     A unit that would still press deep into a body ahead waits: pushes alone let a
     crowd squeeze together, and too many of it reach the front.
     """
@@ -35,8 +36,9 @@ def avoid_bodies(
     distance = tf.sqrt(apart_x * apart_x + apart_y * apart_y + _TINY)
     # Ending on a division makes XLA store this once. Fused into both sums, it is not vectorised.
     push = tf.maximum(contact - distance, 0) * yields / distance
-    dx += tf.reduce_sum(push * apart_x, 1)
-    dy += tf.reduce_sum(push * apart_y, 1)
+    push_x, push_y = tf.reduce_sum(push * apart_x, 1), tf.reduce_sum(push * apart_y, 1)
+    leftward = (dx * push_y - dy * push_x) / (dx * dx + dy * dy + _TINY)
+    dx, dy = dx + push_x - leftward * dy, dy + push_y + leftward * dx
     limit = tf.minimum(roster.speed * tf.math.rsqrt(dx * dx + dy * dy + _TINY), 1)
     scale = tf.where(moves, limit, 0.0)
     dx, dy = dx * scale, dy * scale
