@@ -16,6 +16,9 @@ import psutil
 
 # Keras imports these if they are installed, for its audio and plotting helpers.
 _UNUSED_BY_TRAINING = ("scipy.signal", "matplotlib.pyplot")
+# Each loads more slowly after TensorFlow. TensorFlow Probability would then load all its parts,
+# and pydantic would search every module for the schema's source.
+_BEFORE_TENSORFLOW = ("ml_dtypes", "tensorflow_probability", "tfcf.envs.battle.schema")
 
 
 class _Deferred(types.ModuleType):
@@ -44,8 +47,8 @@ def quick_imports() -> Iterator[None]:
     # These imports make objects that live for good, so scanning them finds nothing.
     gc.disable()
     try:
-        # TensorFlow needs it, and it loads several times slower after TensorFlow's libraries.
-        importlib.import_module("ml_dtypes")
+        for name in _BEFORE_TENSORFLOW:
+            importlib.import_module(name)
         yield
     finally:
         gc.freeze()
