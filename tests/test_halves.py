@@ -1,9 +1,13 @@
 """`train.compile: auto` on a CPU with a core to spare."""
 
+import keras
+import numpy as np
 import pytest
+import tensorflow as tf
 import tiny_runs as tiny
 from tiny_runs import LONGER, OFF_POLICY, StopAt, assert_same, train
 
+from tfcf.ops.pieces import Pieces
 from tfcf.training.job import Job
 
 AUTO = {"train.compile": "auto", "train.total_steps": 10_000, "learner.optimizer": "sgd"}
@@ -43,3 +47,36 @@ def test_only_small_recurrent_updates_are_compiled_in_pieces(keys, halves, piece
     job = Job(tiny.config(AUTO, {"network.recurrent": "gru"}, keys))
     assert job.replicas.halves == halves
     assert (job.updater.replicas is not job.replicas) == pieces
+
+
+@pytest.mark.parametrize("name", ["actor", "target_actor"])
+@pytest.mark.parametrize("keys", [{}, {"network.recurrent": "lstm", "learner.sharing": "none"}])
+def test_halves_give_the_gradients_of_the_whole_even_where_none_is_expected(name, keys):
+    job = Job(tiny.config(AUTO, OFF_POLICY, {"network.recurrent": "gru"}, keys))
+    actor, batch = getattr(job.learner, name), job.collect(0).shards[0]
+    assert actor.towers[0].core.expects_gradient == (name == "actor")
+
+    def gradients():
+        with tf.GradientTape() as tape:
+            tape.watch(batch.observations)
+            total = tf.reduce_sum(tf.sin(actor.unroll(batch)))
+        return tape.gradient(total, [batch.observations, *actor.trainable_variables])
+
+    halved = Pieces().around(gradients)()
+    for tower in actor.towers:
+        tower.core.expects_gradient = True
+    for found, expected in zip(halved, gradients(), strict=True):
+        assert np.any(expected)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+class Centred(keras.layers.Dense):
+    def call(self, inputs):
+        return super().call(inputs - tf.reduce_mean(inputs, 0))
+
+
+@pytest.mark.parametrize("key", ["network.encoder", "network.actor"])
+def test_a_users_layer_sees_all_the_rows(key):
+    job = Job(tiny.config(LONGER, {"train.compile": "eager", key: f"{__name__}:Centred"}))
+    unroll, batch = job.learner.actor.unroll, job.collect(0).shards[0]
+    np.testing.assert_allclose(Pieces().around(unroll)(batch), unroll(batch), atol=1e-5)

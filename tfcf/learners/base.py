@@ -14,7 +14,7 @@ from tfcf.config.schema import Config
 from tfcf.errors import UsageError
 from tfcf.learners.loss import Loss
 from tfcf.learners.returns import agent_returns
-from tfcf.learners.variables import Inventory, variables_in
+from tfcf.learners.variables import TARGET_PREFIX, Inventory, variables_in
 from tfcf.networks.actions import ActionDistribution, policy_outputs
 from tfcf.networks.actor import Actor, Step, memory_size
 from tfcf.networks.critic import Critic
@@ -240,6 +240,9 @@ class Learner:
             )
         for follower, leader in self.inventory.followers:
             follower.assign(leader)
+        for name, value in vars(self).items():
+            if name.startswith(TARGET_PREFIX) and isinstance(value, Actor):
+                value.expect_no_gradient()
 
 
 def _check_loss(name: str, loss: Any, batch: Batch) -> None:

@@ -46,7 +46,8 @@ class IQL(Learner):
         q = self.q_values(self.actor.unroll(batch), batch.legal)
         target_q = self.q_values(self.target_actor.unroll(batch), batch.legal)
         best = ops.legal_argmax(q if self.settings.double_q else target_q, batch.legal)
-        taken = ops.select(q[:-1], batch.actions)
+        # Cut after selecting: outside XLA, the gradient of a wide slice is slow.
+        taken = ops.select(q, batch.entry_actions)[:-1]
         losses = {
             "q_loss": self.q_loss(batch, taken, tf.stop_gradient(ops.select(target_q, best))),
             "q_taken": Loss(taken, batch.acting, 0),

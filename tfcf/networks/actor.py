@@ -12,6 +12,7 @@ from tfcf.networks.actions import encode_actions
 from tfcf.networks.cores import CORES
 from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
 from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
+from tfcf.ops import pieces
 from tfcf.spec import EnvSpec
 
 FINGERPRINT = "fingerprint"
@@ -35,6 +36,12 @@ def memory_size(config: NetworkConfig) -> int:
 def _leading(features: tf.Tensor, count: int) -> tf.Tensor:
     """Outside XLA, even a slice that keeps everything has its gradient copied."""
     return features if features.shape[-1] == count else features[..., :count]
+
+
+def _without_absent(
+    observations: tf.Tensor, last_actions: tf.Tensor, present: tf.Tensor, first: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.where(present, observations, 0.0), tf.where(present & ~first, last_actions, 0.0)
 
 
 class Tower(keras.layers.Layer):
@@ -106,7 +113,7 @@ class Actor(keras.layers.Layer):
 
     def unroll(self, batch: Batch) -> tf.Tensor:
         """The outputs at every entry, [T + 1, B, N, outputs]."""
-        return self.head(self.features(batch))
+        return self._run(batch, batch.memory, self.head)
 
     def features(self, batch: Batch) -> tf.Tensor:
         """What the head reads at every entry, [T + 1, B, N, hidden]."""
@@ -123,17 +130,48 @@ class Actor(keras.layers.Layer):
 
     def states(self, steps: Batch | Step, memory: tf.Tensor) -> tf.Tensor:
         """Entries [T, B, N, ...] -> the memory after each, or the features if there is none."""
-        first, present = steps.first[..., None], steps.present[..., None]
-        observations = tf.where(present, steps.observations, 0.0)
+        return self._run(steps, memory, lambda states: states)
+
+    def expect_no_gradient(self) -> None:
+        """A hint for target networks, which makes them faster and changes no result."""
+        for tower in self.towers:
+            if tower.recurrent:
+                tower.core.expects_gradient = False
+
+    def _run(
+        self, steps: Batch | Step, memory: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tf.Tensor:
+        """`finish` of the states. Halves part here, where the tensors to copy are narrow."""
+        stamps = []
+        if self.fingerprint is not None:
+            stamp = getattr(steps, "extras", {}).get(FINGERPRINT)
+            stamp = self.fingerprint() if stamp is None else stamp[:, :, None]
+            stamps.append(tf.broadcast_to(stamp, [*steps.present.shape, stamp.shape[-1]]))
+        seen = (steps.observations, steps.last_actions, steps.first, steps.present)
+        inputs = (*seen, memory[None], *stamps)
+        if self.settings.encoder or self.settings.actor:
+            # A user's layer may mix its rows, so then only the core is halved.
+            return finish(self._states(*inputs))
+        return pieces.in_halves(lambda *half: finish(self._states(*half)), *inputs)
+
+    def _states(
+        self,
+        observations: tf.Tensor,
+        actions: tf.Tensor,
+        first: tf.Tensor,
+        present: tf.Tensor,
+        memory: tf.Tensor,
+        *stamps: tf.Tensor,
+    ) -> tf.Tensor:
+        """Entries [T, B, N, ...] and memory [1, B, N, H] -> the states [T, B, N, *]."""
+        first, present, memory = first[..., None], present[..., None], tf.squeeze(memory, 0)
         last_actions = observations[..., :0]
         if self.settings.last_action:
-            encoded = encode_actions(self.spec, steps.last_actions)
-            last_actions = tf.where(present & ~first, encoded, 0.0)
-        if self.fingerprint is not None:
-            stamps = getattr(steps, "extras", {}).get(FINGERPRINT)
-            stamps = self.fingerprint() if stamps is None else stamps[:, :, None]
-            stamps = tf.broadcast_to(stamps, [*present.shape[:-1], stamps.shape[-1]])
-            last_actions = tf.concat([last_actions, stamps], -1)
+            last_actions = encode_actions(self.spec, actions)
+        observations, last_actions = pieces.fused(
+            _without_absent, observations, last_actions, present, first
+        )
+        last_actions = tf.concat([last_actions, *stamps], -1)
         parts = [
             tower.states(*(members(x, group) for x in (observations, last_actions, first, memory)))
             for tower, group in zip(self.towers, self.groups, strict=True)

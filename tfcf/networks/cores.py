@@ -1,5 +1,6 @@
 """Recurrent cores, stepped as cells so that they compile under XLA and reset mid-sequence."""
 
+import functools
 from typing import Any
 
 import keras
@@ -14,10 +15,14 @@ class Core(keras.layers.Layer):
     """A cell, unrolled with a backward pass written by hand.
 
     Autodiff would keep a dozen arrays of every step. Keeping only the gates is smaller and faster.
+
+    Attributes:
+        expects_gradient: If not, nothing is kept, and a gradient costs a second forward pass.
     """
 
     gates: int
     states: int
+    expects_gradient = True
 
     def __init__(self, units: int) -> None:
         super().__init__()
@@ -51,10 +56,10 @@ class Core(keras.layers.Layer):
             following, _ = self._advance(inputs[0], memory * keep[0], *weights)
             return tf.cast(following[None], tf.float32)
 
-        if not pieces.in_use() or memory.shape[0] % 2:
-            return tf.cast(self._scan(inputs, keep, memory, *weights), tf.float32)
-        halves = zip(tf.split(inputs, 2, 1), tf.split(keep, 2, 1), tf.split(memory, 2), strict=True)
-        return tf.cast(tf.concat([self._scan(*half, *weights) for half in halves], 1), tf.float32)
+        def scan(inputs: tf.Tensor, keep: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+            return self._scan(inputs, keep, tf.squeeze(memory, 0), *weights)
+
+        return tf.cast(pieces.in_halves(scan, inputs, keep, memory[None]), tf.float32)
 
     def _scan(
         self, inputs: tf.Tensor, keep: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor
@@ -63,12 +68,14 @@ class Core(keras.layers.Layer):
 
         @tf.custom_gradient
         def scan(inputs: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor) -> Any:
-            memories, saved = pieces.piece(
-                (kind, "forth"), self._forth, inputs, keep, start, *weights
-            )
+            def forth(saves: bool) -> tuple[tf.Tensor, Saved]:
+                loop = functools.partial(self._forth, saves)
+                return pieces.piece((kind, "forth", saves), loop, inputs, keep, start, *weights)
+
+            memories, saved = forth(self.expects_gradient)
 
             def back(slopes: tf.Tensor) -> list[tf.Tensor]:
-                by_step = (inputs, keep, tf.convert_to_tensor(slopes), *saved)
+                by_step = (inputs, keep, tf.convert_to_tensor(slopes), *(saved or forth(True)[1]))
                 return pieces.piece((kind, "back"), self._back, by_step, start, memories, *weights)
 
             return memories, back
@@ -76,14 +83,15 @@ class Core(keras.layers.Layer):
         return scan(inputs, memory, *weights)
 
     def _forth(
-        self, inputs: tf.Tensor, keep: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor
+        self, saves: bool, inputs: tf.Tensor, keep: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor
     ) -> tuple[tf.Tensor, Saved]:
+        def advance(last: Any, step: Any) -> tuple[tf.Tensor, Saved]:
+            memory, saved = self._advance(step[0], last[0] * step[1], *weights)
+            return memory, saved if saves else ()
+
         blank = tf.zeros([start.shape[0], self.gates * self.units], start.dtype)
-        return tf.scan(
-            lambda last, step: self._advance(step[0], last[0] * step[1], *weights),
-            (inputs, keep),
-            (start, tuple(map(tf.zeros_like, self.cell(blank, blank, start)[1]))),
-        )
+        saved = self.cell(blank, blank, start)[1] if saves else ()
+        return tf.scan(advance, (inputs, keep), (start, tuple(map(tf.zeros_like, saved))))
 
     def _advance(
         self, inputs: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor

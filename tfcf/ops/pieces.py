@@ -37,6 +37,22 @@ def in_use() -> bool:
     return getattr(_current, "pieces", None) is not None
 
 
+def in_halves(function: Callable[..., tf.Tensor], *arguments: Any) -> tf.Tensor:
+    """`function(*arguments)`, for nests of tensors [*, rows, ...] whose rows are independent.
+
+    Among pieces it is called on each half of the rows, unless they are a half already.
+    """
+    leaves = tf.nest.flatten(arguments)
+    if not in_use() or getattr(_current, "halved", False) or leaves[0].shape[1] % 2:
+        return function(*arguments)
+    _current.halved = True
+    try:
+        halves = zip(*(tf.split(leaf, 2, 1) for leaf in leaves), strict=True)
+        return tf.concat([function(*tf.nest.pack_sequence_as(arguments, h)) for h in halves], 1)
+    finally:
+        _current.halved = False
+
+
 def piece(key: object, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, for nests of tensors. No gradient may be asked of it.
 
@@ -44,8 +60,17 @@ def piece(key: object, function: Callable[..., Any], *arguments: Any) -> Any:
     """
     if not in_use():
         return function(*arguments)
+    # A tape that watched an argument would have the function's gradient traced as well.
+    return _program(key, function)(*tf.nest.map_structure(tf.stop_gradient, arguments))
+
+
+def fused(function: Callable[..., Any], *arguments: Any) -> Any:
+    """As `piece`, with gradients, for a few ops that are slow outside XLA."""
+    return (_program(function, function) if in_use() else function)(*arguments)
+
+
+def _program(key: object, function: Callable[..., Any]) -> Callable[..., Any]:
     programs = _current.pieces.programs
     if key not in programs:
         programs[key] = tf.function(function, jit_compile=True, autograph=False)
-    # A tape that watched an argument would have the function's gradient traced as well.
-    return programs[key](*tf.nest.map_structure(tf.stop_gradient, arguments))
+    return programs[key]
