@@ -157,7 +157,7 @@ def main() -> None:
             dest="scoring",
             action="store_const",
             const=scoring,
-            help=f"use the reward and endings of {scoring}, and not the backend's default ones",
+            help=f"score by the rules of {scoring}, and not the backend's default ones",
         )
     args = parser.parse_args()
     if args.episodes < 2:

@@ -263,6 +263,22 @@ def test_only_smaclite_pays_for_damage_that_is_healed(fight, scoring, reward):
     assert f.step(TARGET) == approx(reward)
 
 
+@pytest.mark.parametrize(
+    ("scoring", "shooters", "share"),
+    [("smac", 1, 0), ("smaclite", 1, 1 / 2), ("smaclite", 2, 1 / 3)],
+)
+def test_only_smaclite_revives_a_patient_whose_healer_acts_last(fight, scoring, shooters, share):
+    allies = [("marine", 10, 16 + row) for row in range(shooters)]
+    enemies = [("dummy", 15, 16), ("medivac", 17, 16), ("dummy", 28, 16)]
+    f = fight(allies, enemies, rows=1000, step_mul=1, scoring=scoring)
+    f.set(health=[45] * shooters + [2, 150, 100])
+    f.step(*[TARGET] * shooters)
+    health = f.world["health"].numpy()[:, shooters]
+    assert set(health) <= {0, 9 / 16}
+    assert (health > 0).mean() == approx(share, rel=0.15)
+    assert f.outcome.rewards.numpy().min() >= 2 + 10  # The kill is paid for either way.
+
+
 @pytest.mark.parametrize(("scoring", "reward"), [("smac", 1), ("smaclite", 0)])
 def test_only_smac_pays_for_shields_that_return(fight, scoring, reward):
     f = fight([("marine", 10, 16)], [("tank", 25, 16)], scoring=scoring)

@@ -12,6 +12,8 @@ from tfcf.errors import UsageError
 class SmacScoring:
     """Pays for the net change over a step. A side with only healers left has lost."""
 
+    heals_the_fallen = False
+
     def __init__(self, battle_map: BattleMap, options: BattleOptions, roster: Roster) -> None:
         self._limit, self._options, self._roster = battle_map.limit, options, roster
         self._scale = _reward_scale(battle_map, options)
@@ -65,6 +67,8 @@ class SmacScoring:
 
 class SmacliteScoring(SmacScoring):
     """Pays for every hit, whatever is regained. The allies win once no enemy is left."""
+
+    heals_the_fallen = True
 
     def begin(self, units: Units) -> Units:
         return units | {"harm": tf.zeros_like(units["health"])}

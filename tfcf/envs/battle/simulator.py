@@ -117,8 +117,10 @@ class Battle(Task):
         units = combat.recover(roster, units | {"target": target})
         if roster.has_healers:
             units = combat.heal(roster, units, in_range)
-        fought = combat.fight(roster, units, in_range, turn)
-        return self._scoring.count_shots(units, fought) | {"x": x, "y": y}
+        fought = self._scoring.count_shots(units, combat.fight(roster, units, in_range, turn))
+        if roster.has_healers and self._scoring.heals_the_fallen:
+            fought = combat.revive(roster, units, fought, turn)
+        return fought | {"x": x, "y": y}
 
 
 def _units(world: World) -> Units:
