@@ -13,6 +13,7 @@ learner:
   critic_lr: 2e-3
   lr_decay_steps: 1_500_000
   td_lambda: 0.9
+  entropy: 0.03  # at 0.01, a run can settle early on a fight that it loses
   epochs: 2
   minibatches: 4
 network:
