@@ -66,7 +66,10 @@ class SmacScoring:
 
 
 class SmacliteScoring(SmacScoring):
-    """Pays for every hit, whatever is regained. The allies win once no enemy is left."""
+    """Pays for every hit, whatever is regained. The allies win once no enemy is left.
+
+    A kill that a healer undoes in the same tick is paid for too.
+    """
 
     heals_the_fallen = True
 
