@@ -105,6 +105,14 @@ def test_choices():
     assert ops.legal_argmax(values, legal).numpy().tolist() == [2, 0]
 
 
+@pytest.mark.parametrize("dtype", [tf.int16, tf.int64, tf.float32])
+def test_select_takes_choices_of_any_type_as_hybrid_actions_are_floats(dtype):
+    assert ops.select(floats([[9, 2], [1, 0]]), tf.constant([1, 0], dtype)).numpy().tolist() == [
+        2,
+        1,
+    ]
+
+
 def test_a_counterfactual_advantage_is_q_less_its_mean_and_passes_no_gradient():
     q, probs = floats([1, 2, 6]), floats([0.5, 0.25, 0.25])
     with tf.GradientTape() as tape:

@@ -8,7 +8,7 @@ IMPOSSIBLE = -1e30
 
 def select(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
     """values [..., A], int actions [...] -> each action's value [...]."""
-    chosen = tf.one_hot(actions, values.shape[-1], True, False)
+    chosen = tf.one_hot(tf.cast(actions, tf.int32), values.shape[-1], True, False)
     return tf.reduce_sum(tf.where(chosen, values, 0.0), -1)
 
 
