@@ -37,18 +37,17 @@ def in_use() -> bool:
     return getattr(_current, "pieces", None) is not None
 
 
-def in_halves(function: Callable[..., tf.Tensor], *arguments: Any) -> tf.Tensor:
-    """`function(*arguments)`, for nests of tensors [*, rows, ...] whose rows are independent.
+def in_halves(function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
+    """`function(*tensors)`, for tensors [*, rows, ...] whose rows are independent.
 
     Among pieces it is called on each half of the rows, unless they are a half already.
     """
-    leaves = tf.nest.flatten(arguments)
-    if not in_use() or getattr(_current, "halved", False) or leaves[0].shape[1] % 2:
-        return function(*arguments)
+    if not in_use() or getattr(_current, "halved", False) or tensors[0].shape[1] % 2:
+        return function(*tensors)
     _current.halved = True
     try:
-        halves = zip(*(tf.split(leaf, 2, 1) for leaf in leaves), strict=True)
-        return tf.concat([function(*tf.nest.pack_sequence_as(arguments, h)) for h in halves], 1)
+        halves = zip(*(tf.split(tensor, 2, 1) for tensor in tensors), strict=True)
+        return tf.concat([function(*half) for half in halves], 1)
     finally:
         _current.halved = False
 

@@ -68,17 +68,22 @@ def fight(roster: Roster, units: Units, in_range: tf.Tensor, turn: tf.Tensor) ->
     return units
 
 
+def fired(before: Units, after: Units) -> tf.Tensor:
+    """bool [U, B]: who shot in a `fight`. Only a shot raises a cooldown."""
+    return after["cooldown"] > before["cooldown"]
+
+
 def revive(roster: Roster, before: Units, after: Units, turn: tf.Tensor) -> Units:
     """Brings back each patient that `fight` killed, if its healer's `turn` follows the last shot.
 
     SMAClite clears the dead away only at the end of a tick, and until then they can be healed.
     """
-    fired = after["cooldown"] > before["cooldown"]
-    struck = _covered(roster, before) & fired[:, None]
+    shooters = fired(before, after)
+    struck = _covered(roster, before) & shooters[:, None]
     last_shot = tf.reduce_max(tf.where(struck, turn[:, None], -np.inf), 0)
     treats = tf.equal(before["patient"][:, None], roster.index) & (turn[:, None] > last_shot)
     gain = tf.reduce_sum(tf.where(treats, roster.healing[:, None], 0.0), 0)
-    killed = (after["health"] <= 0) & ~(fired & (roster.blast > 0))
+    killed = (after["health"] <= 0) & ~(shooters & (roster.blast > 0))
     return after | {"health": tf.where(killed, tf.minimum(gain, roster.health), after["health"])}
 
 

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from tfcf.envs.battle.combat import fired
 from tfcf.envs.battle.maps import BattleMap
 from tfcf.envs.battle.options import BattleOptions
 from tfcf.envs.battle.roster import Roster, Units
@@ -79,8 +80,8 @@ class SmacliteScoring(SmacScoring):
     def count_shots(self, before: Units, after: Units) -> Units:
         harm = before["harm"] + self._worth(before) - self._worth(after)
         if self._roster.blast.any():
-            # Only a shot raises a cooldown, and a unit that blows itself up is nobody's kill.
-            exploded = (self._roster.blast > 0) & (after["cooldown"] > before["cooldown"])
+            # A unit that blows itself up is nobody's kill.
+            exploded = (self._roster.blast > 0) & fired(before, after)
             harm -= tf.cast(exploded, tf.float32) * self._options.reward_death_value
         return after | {"harm": harm}
 
