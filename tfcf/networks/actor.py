@@ -1,5 +1,6 @@
 """The network that each agent runs on its own observations."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -70,23 +71,36 @@ class Tower(keras.layers.Layer):
         self.built = True
 
     def states(
-        self, observations: tf.Tensor, last_actions: tf.Tensor, first: tf.Tensor, memory: tf.Tensor
+        self,
+        observations: tf.Tensor,
+        last_actions: tf.Tensor,
+        first: tf.Tensor,
+        memory: tf.Tensor,
+        headed: bool,
     ) -> tf.Tensor:
-        """Inputs [T, B, n, F] and memory [B, n, H] -> the core's states [T, B, n, *]."""
+        """Inputs [T, B, n, F] and memory [B, n, H] -> the core's states [T, B, n, *].
+
+        If `headed`, it gives the outputs of the standard head on them.
+        """
         seen = observations[..., : self.width]
-        inputs = [on_rows(self.encoder, seen) if self.encoder else seen, last_actions]
+        parts = [on_rows(self.encoder, seen) if self.encoder else seen, last_actions]
         if self.shows_id:
-            inputs.append(identities(seen))
-        embedded = on_rows(self.embed, tf.concat(inputs, -1))
+            parts.append(identities(seen))
+        inputs = tf.concat(parts, -1)
         if not self.recurrent:
-            return on_rows(self.core, embedded)
-        steps, rows, agents, units = embedded.shape
+            return on_rows(self.core, on_rows(self.embed, inputs))
+        # Among pieces, what the loop does not take in is left uncompiled.
+        embed = self.embed if pieces.in_use() else None
+        inputs = inputs if embed else on_rows(self.embed, inputs)
+        steps, rows, agents, width = inputs.shape
         states = self.core.unroll(
-            tf.reshape(embedded, [steps, rows * agents, units]),
+            tf.reshape(inputs, [steps, rows * agents, width]),
             tf.reshape(first, [steps, rows * agents, 1]),
             tf.reshape(memory, [rows * agents, memory.shape[-1]]),
+            embed,
+            self.head.stack[0] if headed else None,
         )
-        return tf.reshape(states, [steps, *memory.shape])
+        return tf.reshape(states, [steps, rows, agents, states.shape[-1]])
 
 
 class Actor(keras.layers.Layer):
@@ -113,7 +127,9 @@ class Actor(keras.layers.Layer):
 
     def unroll(self, batch: Batch) -> tf.Tensor:
         """The outputs at every entry, [T + 1, B, N, outputs]."""
-        return self._run(batch, batch.memory, self.head)
+        if pieces.in_use() and self.settings.recurrent in CORES and not self.settings.actor:
+            return self._run(batch, batch.memory, headed=True)
+        return self.head(self.states(batch, batch.memory))
 
     def features(self, batch: Batch) -> tf.Tensor:
         """What the head reads at every entry, [T + 1, B, N, hidden]."""
@@ -130,7 +146,7 @@ class Actor(keras.layers.Layer):
 
     def states(self, steps: Batch | Step, memory: tf.Tensor) -> tf.Tensor:
         """Entries [T, B, N, ...] -> the memory after each, or the features if there is none."""
-        return self._run(steps, memory, lambda states: states)
+        return self._run(steps, memory, headed=False)
 
     def expect_no_gradient(self) -> None:
         """A hint for target networks, which makes them faster and changes no result."""
@@ -138,10 +154,8 @@ class Actor(keras.layers.Layer):
             if tower.recurrent:
                 tower.core.expects_gradient = False
 
-    def _run(
-        self, steps: Batch | Step, memory: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor]
-    ) -> tf.Tensor:
-        """`finish` of the states. Halves part here, where the tensors to copy are narrow."""
+    def _run(self, steps: Batch | Step, memory: tf.Tensor, headed: bool) -> tf.Tensor:
+        """Halves part here, where the tensors to copy are narrow."""
         stamps = []
         if self.fingerprint is not None:
             stamp = getattr(steps, "extras", {}).get(FINGERPRINT)
@@ -149,13 +163,14 @@ class Actor(keras.layers.Layer):
             stamps.append(tf.broadcast_to(stamp, [*steps.present.shape, stamp.shape[-1]]))
         seen = (steps.observations, steps.last_actions, steps.first, steps.present)
         inputs = (*seen, memory[None], *stamps)
-        if self.settings.encoder or self.settings.actor:
+        if self.settings.encoder:
             # A user's layer may mix its rows, so then only the core is halved.
-            return finish(self._states(*inputs))
-        return pieces.in_halves(lambda *half: finish(self._states(*half)), *inputs)
+            return self._states(headed, *inputs)
+        return pieces.in_halves(functools.partial(self._states, headed), *inputs)
 
     def _states(
         self,
+        headed: bool,
         observations: tf.Tensor,
         actions: tf.Tensor,
         first: tf.Tensor,
@@ -172,8 +187,9 @@ class Actor(keras.layers.Layer):
             _without_absent, observations, last_actions, present, first
         )
         last_actions = tf.concat([last_actions, *stamps], -1)
+        inputs = (observations, last_actions, first, memory)
         parts = [
-            tower.states(*(members(x, group) for x in (observations, last_actions, first, memory)))
+            tower.states(*(members(x, group) for x in inputs), headed=headed)
             for tower, group in zip(self.towers, self.groups, strict=True)
         ]
         return reunite(parts, self.groups)

@@ -1,20 +1,16 @@
 """Recurrent cores, stepped as cells so that they compile under XLA and reset mid-sequence."""
 
-import functools
-from typing import Any
-
 import keras
 import tensorflow as tf
 
+from tfcf.networks import unrolling
 from tfcf.ops import pieces
 
 Saved = tuple[tf.Tensor, ...]
 
 
 class Core(keras.layers.Layer):
-    """A cell, unrolled with a backward pass written by hand.
-
-    Autodiff would keep a dozen arrays of every step. Keeping only the gates is smaller and faster.
+    """A cell with a backward pass of its own.
 
     Attributes:
         expects_gradient: If not, nothing is kept, and a gradient costs a second forward pass.
@@ -46,93 +42,32 @@ class Core(keras.layers.Layer):
         """The gradient at the next memory -> those at the three arguments of `cell`."""
         raise NotImplementedError
 
-    def unroll(self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        """inputs [T, rows, units], bool first [T, rows, 1], memory [rows, H] -> [T, rows, H]."""
-        inputs, keep, memory, *weights = (
-            tf.cast(tensor, self.compute_dtype)
-            for tensor in (inputs, ~first, memory, self.kernel, self.recurrent_kernel, self.bias)
+    def unroll(
+        self,
+        inputs: tf.Tensor,
+        first: tf.Tensor,
+        memory: tf.Tensor,
+        embed: keras.layers.Dense | None = None,
+        head: keras.layers.Dense | None = None,
+    ) -> tf.Tensor:
+        """inputs [T, rows, F], bool first [T, rows, 1], memory [rows, H] -> [T, rows, H].
+
+        A built ReLU layer `embed` before the cell and a linear `head` after it run in the same
+        loop. The result is then the head's.
+        """
+        ends = [(layer.kernel, layer.bias) if layer else () for layer in (embed, head)]
+        weights = unrolling.Weights((self.kernel, self.bias), self.recurrent_kernel, *ends)
+        inputs, keep, memory, weights = tf.nest.map_structure(
+            lambda tensor: tf.cast(tensor, self.compute_dtype), (inputs, ~first, memory, weights)
         )
         if inputs.shape[0] == 1:
-            following, _ = self._advance(inputs[0], memory * keep[0], *weights)
-            return tf.cast(following[None], tf.float32)
+            outputs = unrolling.advance(self, inputs[0], memory * keep[0], weights)[0]
+            return tf.cast(outputs[None], tf.float32)
 
         def scan(inputs: tf.Tensor, keep: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-            return self._scan(inputs, keep, tf.squeeze(memory, 0), *weights)
+            return unrolling.unroll(self, inputs, keep, tf.squeeze(memory, 0), weights)
 
         return tf.cast(pieces.in_halves(scan, inputs, keep, memory[None]), tf.float32)
-
-    def _scan(
-        self, inputs: tf.Tensor, keep: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor
-    ) -> tf.Tensor:
-        kind = (type(self), self.units)
-
-        @tf.custom_gradient
-        def scan(inputs: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor) -> Any:
-            def forth(saves: bool) -> tuple[tf.Tensor, Saved]:
-                loop = functools.partial(self._forth, saves)
-                return pieces.piece((kind, "forth", saves), loop, inputs, keep, start, *weights)
-
-            memories, saved = forth(self.expects_gradient)
-
-            def back(slopes: tf.Tensor) -> list[tf.Tensor]:
-                by_step = (inputs, keep, tf.convert_to_tensor(slopes), *(saved or forth(True)[1]))
-                return pieces.piece((kind, "back"), self._back, by_step, start, memories, *weights)
-
-            return memories, back
-
-        return scan(inputs, memory, *weights)
-
-    def _forth(
-        self, saves: bool, inputs: tf.Tensor, keep: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor
-    ) -> tuple[tf.Tensor, Saved]:
-        def advance(last: Any, step: Any) -> tuple[tf.Tensor, Saved]:
-            memory, saved = self._advance(step[0], last[0] * step[1], *weights)
-            return memory, saved if saves else ()
-
-        blank = tf.zeros([start.shape[0], self.gates * self.units], start.dtype)
-        saved = self.cell(blank, blank, start)[1] if saves else ()
-        return tf.scan(advance, (inputs, keep), (start, tuple(map(tf.zeros_like, saved))))
-
-    def _advance(
-        self, inputs: tf.Tensor, memory: tf.Tensor, *weights: tf.Tensor
-    ) -> tuple[tf.Tensor, Saved]:
-        kernel, recurrent_kernel, bias = weights
-        return self.cell(inputs @ kernel + bias, memory[:, : self.units] @ recurrent_kernel, memory)
-
-    def _back(
-        self, by_step: Saved, start: tf.Tensor, memories: tf.Tensor, *weights: tf.Tensor
-    ) -> list[tf.Tensor]:
-        """The gradients at the inputs, at `start` and at the weights.
-
-        `by_step` is the inputs, whether memory is kept, the gradients at `memories`, and all that
-        `cell` saved, each [T, rows, *].
-        """
-        inputs = by_step[0]
-        steps = inputs.shape[0]
-        kernel_back, recurrent_back = tf.transpose(weights[0]), tf.transpose(weights[1])
-
-        def retreat(t: tf.Tensor, later: tf.Tensor, sums: Any, at_inputs: tf.TensorArray) -> Any:
-            step, kept, slope, *saved = (tf.gather(tensor, t) for tensor in by_step)
-            memory = kept * tf.where(t > 0, tf.gather(memories, tf.maximum(t - 1, 0)), start)
-            at_new, at_past, at_memory = self.cell_back(later + slope, memory, tuple(saved))
-            at_output = at_past @ recurrent_back
-            at_memory += tf.pad(at_output, [[0, 0], [0, (self.states - 1) * self.units]])
-            terms = (
-                tf.matmul(step, at_new, transpose_a=True),
-                tf.matmul(memory[:, : self.units], at_past, transpose_a=True),
-                tf.reduce_sum(at_new, 0),
-            )
-            sums = [total + term for total, term in zip(sums, terms, strict=True)]
-            return t - 1, kept * at_memory, sums, at_inputs.write(t, at_new @ kernel_back)
-
-        empty = tf.TensorArray(inputs.dtype, steps, element_shape=inputs.shape[1:])
-        _, at_start, at_weights, at_inputs = tf.while_loop(
-            lambda t, *_: t >= 0,
-            retreat,
-            (tf.constant(steps - 1), tf.zeros_like(start), [*map(tf.zeros_like, weights)], empty),
-            maximum_iterations=steps,
-        )
-        return [tf.ensure_shape(at_inputs.stack(), inputs.shape), at_start, *at_weights]
 
 
 class Gru(Core):
