@@ -16,7 +16,9 @@ os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))
 # A loop over small tensors, such as a battle's ticks, becomes one kernel and not dozens a turn.
 os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000"
+    "XLA_FLAGS",
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000"
+    " --xla_cpu_prefer_vector_width=512",
 )
 
 if TYPE_CHECKING:

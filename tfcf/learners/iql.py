@@ -9,9 +9,8 @@ from tfcf.learners import branch_losses
 from tfcf.learners.base import Learner, Tensors
 from tfcf.learners.loss import Loss
 from tfcf.learners.returns import team_returns
-from tfcf.networks.actions import ActionDistribution
+from tfcf.networks.actions import ActionDistribution, EpsilonGreedy
 from tfcf.networks.mixers import MonotonicMixer
-from tfcf.ops.choices import IMPOSSIBLE
 from tfcf.replay.branches import Branches
 from tfcf.replay.staleness import importance_mask
 
@@ -36,11 +35,7 @@ class IQL(Learner):
         return outputs[..., -1:] + advantages - tf.math.divide_no_nan(sums, counts)
 
     def policy(self, outputs: tf.Tensor, legal: tf.Tensor) -> ActionDistribution:
-        q = self.q_values(outputs, legal)
-        logits = tf.one_hot(ops.legal_argmax(q, legal), self.spec.num_actions, 0.0, IMPOSSIBLE)
-        # The argmax would hide a NaN, which has to be reported.
-        logits = tf.where(tf.math.is_finite(q), logits, float("nan"))
-        return ActionDistribution(self.spec, logits, legal, self.epsilon)
+        return EpsilonGreedy(self.spec, self.q_values(outputs, legal), legal, self.epsilon)
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
         q = self.q_values(self.actor.unroll(batch), batch.legal)

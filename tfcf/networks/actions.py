@@ -6,7 +6,7 @@ import math
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfcf.ops import fold, gumbel, legal_argmax, normal, select
+from tfcf.ops import fold, gumbel, legal_argmax, normal, select, uniform
 from tfcf.ops.choices import IMPOSSIBLE
 from tfcf.spec import EnvSpec
 
@@ -154,3 +154,33 @@ class ActionDistribution:
         if values is not None:
             parts.append(tf.where(self.spec.continuous_mask(), values, 0.0))
         return tf.concat(parts, -1)
+
+
+class EpsilonGreedy(ActionDistribution):
+    """The best legal action by `q` [..., N, A], or with chance `epsilon` any legal one.
+
+    It acts without the softmax and the noise on every action that the general case needs.
+    """
+
+    def __init__(self, spec: EnvSpec, q: tf.Tensor, legal: tf.Tensor, epsilon: tf.Tensor) -> None:
+        self._best, self._epsilon = legal_argmax(q, legal), epsilon
+        # The argmax would hide a NaN, which has to be reported.
+        self._faults = tf.where(legal & ~tf.math.is_finite(q), math.nan, 0.0)
+        logits = tf.one_hot(self._best, spec.num_actions, 0.0, IMPOSSIBLE) + self._faults
+        super().__init__(spec, logits, legal, epsilon)
+        self._allowed = tf.cast(self._choices[0].legal, tf.float32)
+        self._count = tf.reduce_sum(self._allowed, -1)
+
+    def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+        chance = self._epsilon * select(self._allowed, actions) / self._count
+        chance += tf.where(tf.equal(actions, self._best), 1 - self._epsilon, 0.0)
+        return tf.math.log(chance + 1e-20) + tf.reduce_sum(self._faults, -1)
+
+    def sample(self, keys: tf.Tensor) -> tf.Tensor:
+        dice, place = (uniform(fold(keys, use), self._best.shape[1:]) for use in range(2))
+        passed = tf.cumsum(self._allowed, -1) < (place * self._count)[..., None]
+        drawn = tf.reduce_sum(tf.cast(passed, tf.int32), -1)
+        return tf.where(dice < self._epsilon, drawn, self._best)
+
+    def mode(self) -> tf.Tensor:
+        return self._best

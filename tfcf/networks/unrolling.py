@@ -176,5 +176,9 @@ def _at_weights(inputs: tf.Tensor, at_sums: tf.Tensor) -> tf.Tensor:
     The row of ones also stops XLA from folding the transpose into the product, which would then
     miss its fast CPU kernel.
     """
+    if at_sums.shape[1] < inputs.shape[1]:
+        # That kernel wants wide rows, and the narrower factor is the cheaper one to transpose.
+        at_kernel = tf.transpose(_at_weights(at_sums, inputs)[:-1])
+        return tf.concat([at_kernel, tf.reduce_sum(tf.cast(at_sums, tf.float32), 0, True)], 0)
     ones = tf.ones([1, inputs.shape[0]], inputs.dtype)
     return tf.cast(tf.concat([tf.transpose(inputs), ones], 0) @ at_sums, tf.float32)

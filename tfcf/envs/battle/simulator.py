@@ -63,7 +63,8 @@ class Battle(Task):
     def step(self, world: World, actions: tf.Tensor, keys: tf.Tensor) -> tuple[World, Outcome]:
         before = _units(world)
         target, goal = self._orders(before, tf.transpose(actions))
-        turn = tf.transpose(uniform(keys, [self._roster.size]))
+        # The root keeps the order. XLA stores it, where it would hash again for each pair of units.
+        turn = tf.sqrt(tf.transpose(uniform(keys, [self._roster.size])))
         _, after = tf.while_loop(
             lambda tick, _: tick < self.options.step_mul,
             lambda tick, units: (tick + 1, self._tick(units, goal, turn)),
