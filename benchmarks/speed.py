@@ -41,12 +41,14 @@ def probe(kind, python=sys.executable, **arguments):
 
 
 def train(config, keys):
-    """The summary of a run from the command line."""
+    """The summary of a run from the command line, with its speed before the last checkpoint."""
     with tempfile.TemporaryDirectory() as out:
         sets = [f"--set={key}={value}" for key, value in keys.items()]
         command = [sys.executable, "-m", "tfcf.run", "--config", config, "--out", out, *sets]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return json.loads((Path(out) / "summary.json").read_text())
+        lines = map(json.loads, (Path(out) / "metrics.jsonl").read_text().splitlines())
+        *_, speed = (line["steps_per_second"] for line in lines if "steps_per_second" in line)
+        return json.loads((Path(out) / "summary.json").read_text()) | {"steps_per_second": speed}
 
 
 def row(*cells):
@@ -63,11 +65,12 @@ def table(*titles):
 def jobs(flags):
     """As a user runs them, from the command line."""
     table("Job", "Steps/s", "Start-up, s", "Peak MB")
-    iql = LEARNERS["iql"] | {"replay.warmup_steps": 0, "replay.capacity": 20_000}
+    iql = LEARNERS["iql"] | {"replay.warmup_steps": 0, "replay.capacity": 2560 * 128}
     for name, config, keys in (
         ("coma_smac", "coma_smac", {}),
         ("IAC", "iac_smac", LEARNERS["iac"]),
         ("IQL", "iql_smac", iql),
+        ("IQL with replay.overlap", "iql_smac", iql | {"replay.overlap": True}),
         ("coma_spread", "coma_spread", {}),
     ):
         summary = train(config, keys | {"train.total_steps": 250_000, "eval.episodes": 1})

@@ -79,6 +79,8 @@ class ReplayConfig(Section):
     """Rows in an update, over all replicas. A row is `train.rollout_length` steps long."""
     updates_per_rollout: Count = 1
     """Updates after each rollout."""
+    overlap: bool = False
+    """Play the next rollout during an update, with the weights from before it."""
     warmup_steps: Steps = 1000
     """Team steps collected before the first update."""
     burn_in: Steps = 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 
 import tensorflow as tf
 
@@ -16,6 +17,18 @@ _SPARE_CPUS = 8
 def has_spare_core() -> bool:
     """Whether work runs on the CPU, and may use more than one core of it."""
     return len(usable_cores()) > 1 and not tf.config.get_visible_devices("GPU")
+
+
+def add_threads_for_overlap() -> None:
+    """With one thread a core, a rollout would keep half of an update waiting for its turn."""
+    threads = tf.config.threading
+    if (
+        "TF_NUM_INTEROP_THREADS" not in os.environ
+        and not threads.get_inter_op_parallelism_threads()
+    ):
+        # It raises once TensorFlow has run, which costs a little speed and nothing else.
+        with contextlib.suppress(RuntimeError):
+            threads.set_inter_op_parallelism_threads(len(usable_cores()) + 2)
 
 
 def local_devices(replicas: int | str) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from tfcf.learners.factory import learner_class, make_learner
 from tfcf.training import checkpoints
 from tfcf.training.additions import Additions
 from tfcf.training.collector import TRAINING, Collector, Rollout
+from tfcf.training.devices import add_threads_for_overlap
 from tfcf.training.host_collector import HostCollector
 from tfcf.training.memory import SMALLEST_SPEC, require_fit
 from tfcf.training.replay import Replay
@@ -50,6 +51,8 @@ class Job:
         self.config, self._factory = config, factory
         self._envs: dict[int, HostEnvs] = {}
         kind = kind or learner_class(config.learner.name)
+        if config.replay.overlap:
+            add_threads_for_overlap()
         self.replicas = replicas = Replicas(config.distribute.replicas, config.train.compile)
         self._local_envs = replicas.share_of(config.env.num_envs, "env.num_envs")
         self._local_envs *= len(replicas.devices)
@@ -110,11 +113,14 @@ class Job:
 
     def collect(self, env_steps: int) -> Rollout:
         """A rollout, under the schedules' values at `env_steps`. Its update has the same ones."""
+        self.set_schedules(env_steps)
+        return self.collector.collect()
+
+    def set_schedules(self, env_steps: int) -> None:
         settings = self.config.learner
         done = min(1.0, env_steps / settings.epsilon_steps)
         epsilon = settings.epsilon_start + done * (settings.epsilon_end - settings.epsilon_start)
         self._set_schedules(tf.constant([epsilon, env_steps], tf.float32))
-        return self.collector.collect()
 
     def _assign_schedules(self, values: tf.Tensor) -> None:
         self.learner.epsilon.assign(values[0])
@@ -140,10 +146,12 @@ class Job:
     def next_batch(self, updates_done: int) -> list[Batch]:
         return self._newest if self.replay is None else self.replay.sample(updates_done)
 
-    def update(self, shards: list[Batch], updates_done: int) -> dict[str, float]:
+    def update(
+        self, shards: list[Batch], updates_done: int, meanwhile: Callable[[], None] | None = None
+    ) -> dict[str, float]:
         sampled = functools.partial(self.transforms.apply, "sample")
         each_epoch = sampled if self.transforms.has("sample") else None
-        metrics = self.updater.update(shards, updates_done, each_epoch)
+        metrics = self.updater.update(shards, updates_done, each_epoch, meanwhile)
         if self.replay is None:
             # Only now, so that the update saw its inputs scaled as the acting policy did.
             self.updater.observe_inputs(self._played)
@@ -200,6 +208,11 @@ class Job:
 
     def _check_schedule(self) -> None:
         schedule, length = self.updater.schedule, self.config.train.rollout_length
+        if self.config.replay.overlap and self.replay is None:
+            raise UsageError(
+                f"replay.overlap: {type(self.learner).__name__} is on-policy, so its rollouts must "
+                "be played by its newest weights."
+            )
         if length % (schedule.chunk_length or length):
             raise UsageError(
                 f"learner.chunk_length: {schedule.chunk_length} does not divide "

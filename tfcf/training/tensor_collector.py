@@ -93,7 +93,8 @@ class TensorCollector(Collector):
     def _play_everywhere(self, carries: list[Carry], rollout: tf.Tensor, greedy: tf.Tensor) -> Any:
         def play(carry: Carry) -> tuple[Carry, Batch, tf.Tensor]:
             compiled = self.replicas.compile(self._rollout)
-            if not self.replicas.halves or self.num_envs % 2:
+            # Halves cost more work in all, which pays only if the other core is idle.
+            if not self.replicas.halves or self.num_envs % 2 or self.config.replay.overlap:
                 return compiled(carry, rollout, greedy)
             halves = zip(*(tf.split(leaf, 2) for leaf in tf.nest.flatten(carry)), strict=True)
             ends, batches, reports = zip(

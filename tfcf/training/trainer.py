@@ -19,6 +19,7 @@ from tfcf.learners.factory import require_learner
 from tfcf.training import checkpoints
 from tfcf.training.callback import Callback, Progress
 from tfcf.training.clock import Clock
+from tfcf.training.collector import Rollout
 from tfcf.training.display import Display, describe_scores
 from tfcf.training.hooks import Hooks, make_callbacks
 from tfcf.training.job import EnvFactory, Job
@@ -175,17 +176,22 @@ class Trainer:
     def _loop(self) -> bool:
         """Whether a callback stopped it."""
         progress, marks = self.progress, self.marks
-        while marks.updates_owed or progress.env_steps < self.config.train.total_steps:
+        # With overlap a turn ends on a rollout, and its updates wait in case the run is extended.
+        overlaps, total = self.config.replay.overlap, self.config.train.total_steps
+        while progress.env_steps < total or (marks.updates_owed and not overlaps):
             # First, so that a resumed run does what an interrupt or the run's end left undone.
-            if not marks.updates_owed:
+            if overlaps or not marks.updates_owed:
                 self._do_what_is_due()
             self._honour_interrupt()
             if self.job.replicas.anywhere(progress.stopping):
                 return True
             if not marks.updates_owed:
-                self._collect()
+                self.job.set_schedules(progress.env_steps)
+                self._take_in(self._play())
+                if overlaps:
+                    continue
             if marks.updates_owed:
-                self._update()
+                self._update(plays=overlaps and marks.updates_owed == 1)
         return False
 
     def _do_what_is_due(self) -> None:
@@ -203,9 +209,11 @@ class Trainer:
         if self.job.replicas.anywhere(self.interruption.signal is not None):
             raise _Interrupted
 
-    def _collect(self) -> None:
+    def _play(self) -> Rollout:
         with self._saving_if_play_fails():
-            rollout = self.job.collect(self.progress.env_steps)
+            return self.job.collector.collect()
+
+    def _take_in(self, rollout: Rollout) -> None:
         self.progress.env_steps += rollout.steps
         self.window.episodes += rollout.episodes
         if rollout.dropped:
@@ -218,15 +226,22 @@ class Trainer:
         self.marks.updates_owed = self.job.store(shards, self.progress.env_steps)
         self.progress.simulated_steps += self.job.take_simulated_steps()
 
-    def _update(self) -> None:
+    def _update(self, plays: bool) -> None:
+        """One update. If it `plays`, the next rollout is played during it and stored after it."""
         progress = self.progress
+        played: list[Rollout] = []
+        if plays:
+            self.job.set_schedules(progress.env_steps)
         shards = self.hooks.offer_batch("on_update_start", self.job.next_batch(progress.update))
-        metrics = self.job.update(shards, progress.update)
+        meanwhile = (lambda: played.append(self._play())) if plays else None
+        metrics = self.job.update(shards, progress.update, meanwhile)
         progress.update += 1
         progress.simulated_steps += self.job.take_simulated_steps()
         self.marks.updates_owed -= 1
-        self.clock.note_update(progress.env_steps)
+        self.clock.note_update(progress.env_steps + sum(rollout.steps for rollout in played))
         self.window.add(self.hooks.more_metrics(metrics))
+        for rollout in played:
+            self._take_in(rollout)
 
     def _evaluate(self) -> dict[str, Any]:
         settings, now = self.config.eval, (self.progress.env_steps, self.progress.update)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from typing import Any
 
 import tensorflow as tf
@@ -41,6 +42,9 @@ class Updater:
             replicas.function(functools.partial(self._step, parts))
             for parts in (tuple(self.trained), ("critic",))
         )
+        self._gradients = replicas.function(functools.partial(self._summed, tuple(self.trained)))
+        self._apply = replicas.function(self._applied)
+        self._background = futures.ThreadPoolExecutor(1, "tfcf-gradients")
         self._follow = replicas.function(lambda: replicas.on_each(self._move_followers))
         self._observe = replicas.function(self._observe_inputs)
         if self.schedule.critic_steps > 1 and "critic" not in self.trained:
@@ -51,10 +55,12 @@ class Updater:
         shards: Sequence[Batch],
         updates_done: int,
         each_epoch: Callable[[Sequence[Batch], int], list[Batch]] | None = None,
+        meanwhile: Callable[[], None] | None = None,
     ) -> dict[str, float]:
         """Trains on each replica's share, and gives the metrics, averaged over gradient steps.
 
         `each_epoch(shards, epoch)` gives an epoch's own rows, which then get their own targets.
+        `meanwhile()` runs beside the last step, and ends before that changes a weight.
         """
         schedule, given = self.schedule, list(shards)
         steps = schedule.epochs * schedule.minibatches
@@ -66,7 +72,10 @@ class Updater:
             step = tf.constant(index)
             for _ in range(schedule.critic_steps - 1):
                 _finite(self._critic_step(shards, step)[0])
-            metrics, self.priorities = self._full_step(shards, step)
+            if meanwhile and index == steps - 1:
+                metrics, self.priorities = self._step_beside(meanwhile, shards, step)
+            else:
+                metrics, self.priorities = self._full_step(shards, step)
             for name, value in _finite(metrics).items():
                 means[name] = means.get(name, 0.0) + value / steps
         due = (updates_done + 1) % self.learner.settings.target_every == 0
@@ -107,6 +116,28 @@ class Updater:
     def _step(
         self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor
     ) -> tuple[Tensors, list[tf.Tensor]]:
+        priorities, sums = self._summed(parts, shards, step)
+        return self._applied(sums), priorities
+
+    def _step_beside(
+        self, meanwhile: Callable[[], None], shards: Sequence[Batch], step: tf.Tensor
+    ) -> tuple[Tensors, list[tf.Tensor]]:
+        """The gradients take the other thread, since an environment may be tied to this one."""
+        pending = self._background.submit(self._gradients, shards, step)
+        try:
+            if self.replicas.peers.count > 1 or self.replicas.mode == "eager":
+                # Machines must all exchange in one order, and a debugger wants one thread at work.
+                pending.result()
+            meanwhile()
+        finally:
+            futures.wait([pending])
+        priorities, sums = pending.result()
+        return self._apply(sums), priorities
+
+    def _summed(
+        self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor
+    ) -> tuple[list[tf.Tensor], list[Any]]:
+        """Each replica's priorities, and its copy of the summed gradients and metrics."""
         places = [(part, index) for part in parts for index in range(len(self.trained[part]))]
         variables = [self.trained[part][index] for part, index in places]
 
@@ -125,12 +156,14 @@ class Updater:
                 raise UsageError(f"No loss of {type(self.learner).__name__} has a gradient.")
             return metrics.pop("priority", None), (gradients, metrics)
 
-        def apply(sums: tuple[Any, Tensors]) -> Tensors:
-            gradients, metrics = sums
+        return self.replicas.run_and_sum(share, shards, [step] * len(shards))
+
+    def _applied(self, sums: list[Any]) -> Tensors:
+        def apply(own: tuple[Any, Tensors]) -> Tensors:
+            gradients, metrics = own
             return metrics | self.optimizers.apply(gradients, list(metrics.values()))
 
-        priorities, sums = self.replicas.run_and_sum(share, shards, [step] * len(shards))
-        return self.replicas.on_each(apply, sums), priorities
+        return self.replicas.on_each(apply, sums)
 
     def _move_followers(self) -> None:
         rate = self.learner.settings.target_rate
