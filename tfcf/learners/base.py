@@ -20,6 +20,7 @@ from tfcf.networks.actor import Actor, Step, memory_size
 from tfcf.networks.critic import Critic
 from tfcf.networks.inputs import InputScaler
 from tfcf.networks.sharing import agent_groups
+from tfcf.ops.pieces import piece
 from tfcf.ops.reduce import weighted
 from tfcf.replay.staleness import fingerprint
 from tfcf.spec import ActionKind, EnvSpec, ImageShape
@@ -195,8 +196,14 @@ class Learner:
         Time limits bootstrap, true ends do not, and an agent that dies or leaves still gets the
         team's later rewards.
         """
-        own = self.settings.reward == "own"
-        return agent_returns(batch, values, self.settings.gamma, td_lambda, n_step, own)
+        gamma, own = self.settings.gamma, self.settings.reward == "own"
+        return piece(
+            (agent_returns, gamma, n_step, own),
+            lambda batch, values, trace: agent_returns(batch, values, gamma, trace, n_step, own),
+            batch.replace(extras={}),
+            values,
+            tf.cast(td_lambda, tf.float32),
+        )
 
     def get_weights(self) -> list[np.ndarray]:
         """The value of every variable, in a fixed order."""

@@ -45,7 +45,6 @@ class Updater:
         self._gradients = replicas.function(functools.partial(self._summed, tuple(self.trained)))
         self._apply = replicas.function(self._applied)
         self._background = futures.ThreadPoolExecutor(1, "tfcf-gradients")
-        self._follow = replicas.function(lambda: replicas.on_each(self._move_followers))
         self._observe = replicas.function(self._observe_inputs)
         if self.schedule.critic_steps > 1 and "critic" not in self.trained:
             raise UsageError("learner.critic_steps: this learner has no critic to step.")
@@ -65,22 +64,21 @@ class Updater:
         schedule, given = self.schedule, list(shards)
         steps = schedule.epochs * schedule.minibatches
         means: dict[str, float] = {}
+        due = (updates_done + 1) % self.learner.settings.target_every == 0
         for index in range(steps):
             epoch, turn = divmod(index, schedule.minibatches)
             if not turn and (each_epoch or not epoch):
                 shards = self._prepared(each_epoch(given, epoch) if each_epoch else given)
-            step = tf.constant(index)
+            step, last = tf.constant(index), index == steps - 1
             for _ in range(schedule.critic_steps - 1):
-                _finite(self._critic_step(shards, step)[0])
-            if meanwhile and index == steps - 1:
-                metrics, self.priorities = self._step_beside(meanwhile, shards, step)
+                _finite(self._critic_step(shards, step, tf.constant(False))[0])
+            arguments = (shards, step, tf.constant(due and last))
+            if meanwhile and last:
+                metrics, self.priorities = self._step_beside(meanwhile, *arguments)
             else:
-                metrics, self.priorities = self._full_step(shards, step)
+                metrics, self.priorities = self._full_step(*arguments)
             for name, value in _finite(metrics).items():
                 means[name] = means.get(name, 0.0) + value / steps
-        due = (updates_done + 1) % self.learner.settings.target_every == 0
-        if due and self.learner.inventory.followers:
-            self._follow()
         return means
 
     def observe_inputs(self, shards: Sequence[Batch]) -> None:
@@ -114,13 +112,17 @@ class Updater:
         return self.replicas.run_and_sum(prepare, shards)[0]
 
     def _step(
-        self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor
+        self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor, follows: tf.Tensor
     ) -> tuple[Tensors, list[tf.Tensor]]:
         priorities, sums = self._summed(parts, shards, step)
-        return self._applied(sums), priorities
+        return self._applied(sums, follows), priorities
 
     def _step_beside(
-        self, meanwhile: Callable[[], None], shards: Sequence[Batch], step: tf.Tensor
+        self,
+        meanwhile: Callable[[], None],
+        shards: Sequence[Batch],
+        step: tf.Tensor,
+        follows: tf.Tensor,
     ) -> tuple[Tensors, list[tf.Tensor]]:
         """The gradients take the other thread, since an environment may be tied to this one."""
         pending = self._background.submit(self._gradients, shards, step)
@@ -132,7 +134,7 @@ class Updater:
         finally:
             futures.wait([pending])
         priorities, sums = pending.result()
-        return self._apply(sums), priorities
+        return self._apply(sums, follows), priorities
 
     def _summed(
         self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor
@@ -158,12 +160,18 @@ class Updater:
 
         return self.replicas.run_and_sum(share, shards, [step] * len(shards))
 
-    def _applied(self, sums: list[Any]) -> Tensors:
-        def apply(own: tuple[Any, Tensors]) -> Tensors:
-            gradients, metrics = own
-            return metrics | self.optimizers.apply(gradients, list(metrics.values()))
+    def _applied(self, sums: list[Any], follows: tf.Tensor) -> Tensors:
+        """Steps the optimisers and, if it `follows` and nothing failed, the target networks."""
 
-        return self.replicas.on_each(apply, sums)
+        def apply(own: tuple[Any, Tensors], follows: tf.Tensor) -> Tensors:
+            gradients, metrics = own
+            metrics = metrics | self.optimizers.apply(gradients, list(metrics.values()))
+            if self.learner.inventory.followers:
+                sound = tf.reduce_all(tf.math.is_finite(tf.stack(list(metrics.values()))))
+                tf.cond(follows & sound, self._move_followers, lambda: None)
+            return metrics
+
+        return self.replicas.on_each(apply, sums, [follows] * len(sums))
 
     def _move_followers(self) -> None:
         rate = self.learner.settings.target_rate

@@ -18,6 +18,8 @@ from tfcf.spec import AgentSpec, EnvSpec
 World = dict[str, tf.Tensor]
 """The entries of `Units` as [B, U], with int32 `last_actions` [B, N] and `steps` [B]."""
 
+_LANES = 16
+
 
 class Battle(Task):
     def __init__(self, battle_map: BattleMap, options: BattleOptions) -> None:
@@ -65,11 +67,7 @@ class Battle(Task):
         target, goal = self._orders(before, tf.transpose(actions))
         # The root keeps the order. XLA stores it, where it would hash again for each pair of units.
         turn = tf.sqrt(tf.transpose(uniform(keys, [self._roster.size])))
-        _, after = tf.while_loop(
-            lambda tick, _: tick < self.options.step_mul,
-            lambda tick, units: (tick + 1, self._tick(units, goal, turn)),
-            (0, self._scoring.begin(before) | {"target": target}),
-        )
+        after = self._ticks(self._scoring.begin(before) | {"target": target}, goal, turn)
         steps = world["steps"] + 1
         outcome = self._scoring.outcome(before, after, steps)
         world = {name: tf.transpose(after[name]) for name in before}
@@ -96,6 +94,21 @@ class Battle(Task):
             march = tf.fill(units[axis][n:].shape, point)
             goal.append(tf.concat([units[axis][:n] + tf.gather(offset, move), march], 0))
         return tf.concat([target, units["target"][n:]], 0), goal
+
+    def _ticks(self, units: Units, goal: list[tf.Tensor], turn: tf.Tensor) -> Units:
+        """The units after one step's ticks."""
+        battles = turn.shape[1]
+        if _LANES // 2 <= battles < _LANES:
+            # On a CPU, XLA vectorises no narrower loop, so it is faster to play some twice.
+            wide = tf.nest.map_structure(
+                lambda x: tf.concat([x, x[..., : _LANES - battles]], -1), (units, goal, turn)
+            )
+            return {name: x[..., :battles] for name, x in self._ticks(*wide).items()}
+        return tf.while_loop(
+            lambda tick, _: tick < self.options.step_mul,
+            lambda tick, units: (tick + 1, self._tick(units, goal, turn)),
+            (0, units),
+        )[1]
 
     def _tick(self, units: Units, goal: list[tf.Tensor], turn: tf.Tensor) -> Units:
         roster = self._roster
