@@ -1,6 +1,5 @@
 """The network that each agent runs on its own observations."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -39,10 +38,9 @@ def _leading(features: tf.Tensor, count: int) -> tf.Tensor:
     return features if features.shape[-1] == count else features[..., :count]
 
 
-def _without_absent(
-    observations: tf.Tensor, last_actions: tf.Tensor, present: tf.Tensor, first: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.where(present, observations, 0.0), tf.where(present & ~first, last_actions, 0.0)
+def _joined(masked: list[tuple[tf.Tensor, tf.Tensor]], plain: list[tf.Tensor]) -> tf.Tensor:
+    """Features side by side. Those in `masked` come after a mask, and are 0 outside it."""
+    return tf.concat([*(tf.where(mask, part, 0.0) for mask, part in masked), *plain], -1)
 
 
 class Tower(keras.layers.Layer):
@@ -75,18 +73,21 @@ class Tower(keras.layers.Layer):
         observations: tf.Tensor,
         last_actions: tf.Tensor,
         first: tf.Tensor,
+        present: tf.Tensor,
         memory: tf.Tensor,
+        *stamps: tf.Tensor,
         headed: bool,
     ) -> tf.Tensor:
-        """Inputs [T, B, n, F] and memory [B, n, H] -> the core's states [T, B, n, *].
+        """Inputs [T, B, n, *] and memory [B, n, H] -> the core's states [T, B, n, *].
 
         If `headed`, it gives the outputs of the standard head on them.
         """
-        seen = observations[..., : self.width]
-        parts = [on_rows(self.encoder, seen) if self.encoder else seen, last_actions]
-        if self.shows_id:
-            parts.append(identities(seen))
-        inputs = tf.concat(parts, -1)
+        seen, shown = _leading(observations, self.width), present
+        if self.encoder:
+            seen, shown = on_rows(self.encoder, tf.where(present, seen, 0.0)), tf.constant(True)
+        masked = [(shown, seen), (present & ~first, last_actions)]
+        ids = [identities(seen)] if self.shows_id else []
+        inputs = pieces.fused(_joined, masked, [*stamps, *ids])
         if not self.recurrent:
             return on_rows(self.core, on_rows(self.embed, inputs))
         # Among pieces, what the loop does not take in is left uncompiled.
@@ -128,7 +129,7 @@ class Actor(keras.layers.Layer):
     def unroll(self, batch: Batch) -> tf.Tensor:
         """The outputs at every entry, [T + 1, B, N, outputs]."""
         if pieces.in_use() and self.settings.recurrent in CORES and not self.settings.actor:
-            return self._run(batch, batch.memory, headed=True)
+            return self._through_towers(batch, batch.memory, headed=True)
         return self.head(self.states(batch, batch.memory))
 
     def features(self, batch: Batch) -> tf.Tensor:
@@ -146,7 +147,7 @@ class Actor(keras.layers.Layer):
 
     def states(self, steps: Batch | Step, memory: tf.Tensor) -> tf.Tensor:
         """Entries [T, B, N, ...] -> the memory after each, or the features if there is none."""
-        return self._run(steps, memory, headed=False)
+        return self._through_towers(steps, memory, headed=False)
 
     def expect_no_gradient(self) -> None:
         """A hint for target networks, which makes them faster and changes no result."""
@@ -154,40 +155,16 @@ class Actor(keras.layers.Layer):
             if tower.recurrent:
                 tower.core.expects_gradient = False
 
-    def _run(self, steps: Batch | Step, memory: tf.Tensor, headed: bool) -> tf.Tensor:
-        """Halves part here, where the tensors to copy are narrow."""
-        stamps = []
+    def _through_towers(self, steps: Batch | Step, memory: tf.Tensor, headed: bool) -> tf.Tensor:
+        last_actions = steps.observations[..., :0]
+        if self.settings.last_action:
+            last_actions = encode_actions(self.spec, steps.last_actions)
+        first, present = steps.first[..., None], steps.present[..., None]
+        inputs = [steps.observations, last_actions, first, present, memory]
         if self.fingerprint is not None:
             stamp = getattr(steps, "extras", {}).get(FINGERPRINT)
             stamp = self.fingerprint() if stamp is None else stamp[:, :, None]
-            stamps.append(tf.broadcast_to(stamp, [*steps.present.shape, stamp.shape[-1]]))
-        seen = (steps.observations, steps.last_actions, steps.first, steps.present)
-        inputs = (*seen, memory[None], *stamps)
-        if self.settings.encoder:
-            # A user's layer may mix its rows, so then only the core is halved.
-            return self._states(headed, *inputs)
-        return pieces.in_halves(functools.partial(self._states, headed), *inputs)
-
-    def _states(
-        self,
-        headed: bool,
-        observations: tf.Tensor,
-        actions: tf.Tensor,
-        first: tf.Tensor,
-        present: tf.Tensor,
-        memory: tf.Tensor,
-        *stamps: tf.Tensor,
-    ) -> tf.Tensor:
-        """Entries [T, B, N, ...] and memory [1, B, N, H] -> the states [T, B, N, *]."""
-        first, present, memory = first[..., None], present[..., None], tf.squeeze(memory, 0)
-        last_actions = observations[..., :0]
-        if self.settings.last_action:
-            last_actions = encode_actions(self.spec, actions)
-        observations, last_actions = pieces.fused(
-            _without_absent, observations, last_actions, present, first
-        )
-        last_actions = tf.concat([last_actions, *stamps], -1)
-        inputs = (observations, last_actions, first, memory)
+            inputs.append(tf.broadcast_to(stamp, [*steps.present.shape, stamp.shape[-1]]))
         parts = [
             tower.states(*(members(x, group) for x in inputs), headed=headed)
             for tower, group in zip(self.towers, self.groups, strict=True)

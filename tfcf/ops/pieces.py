@@ -40,16 +40,12 @@ def in_use() -> bool:
 def in_halves(function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
     """`function(*tensors)`, for tensors [*, rows, ...] whose rows are independent.
 
-    Among pieces it is called on each half of the rows, unless they are a half already.
+    Among pieces it is called on each half of the rows.
     """
-    if not in_use() or getattr(_current, "halved", False) or tensors[0].shape[1] % 2:
+    if not in_use() or tensors[0].shape[1] % 2:
         return function(*tensors)
-    _current.halved = True
-    try:
-        halves = zip(*(tf.split(tensor, 2, 1) for tensor in tensors), strict=True)
-        return tf.concat([function(*half) for half in halves], 1)
-    finally:
-        _current.halved = False
+    halves = zip(*(tf.split(tensor, 2, 1) for tensor in tensors), strict=True)
+    return tf.concat([function(*half) for half in halves], 1)
 
 
 def piece(key: object, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,9 +1,11 @@
 """A `tf.function` that is cheap to call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+
+from tfcf.batch import Batch
 
 
 class Traced:
@@ -22,15 +24,13 @@ class Traced:
             leaf if isinstance(leaf, tf.Tensor) else tf.constant(leaf)
             for leaf in tf.nest.flatten(arguments)
         ]
-        key = (_dict_keys(arguments), *((tuple(t.shape), t.dtype.name) for t in tensors))
+        key = (_dict_keys(arguments), *((tuple(t.shape), t.dtype) for t in tensors))
         if key not in self._traces:
             nested = tf.nest.pack_sequence_as(arguments, tensors)
             self._traces[key] = self._function.get_concrete_function(*nested)
         trace = self._traces[key]
         results = iter(trace.inference_fn.call_flat(*tensors, *trace.captured_inputs) or ())
-        like = trace.structured_outputs
-        leaves = [None if leaf is None else next(results) for leaf in tf.nest.flatten(like)]
-        return tf.nest.pack_sequence_as(like, leaves)
+        return _filled(trace.structured_outputs, results)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
@@ -43,3 +43,15 @@ def _dict_keys(nest: Any) -> tuple[Any, ...]:
     if isinstance(nest, list | tuple):
         return tuple(map(_dict_keys, nest))
     return ()
+
+
+def _filled(like: Any, tensors: Iterator[tf.Tensor]) -> Any:
+    """The nest `like`, with the next of `tensors` for each leaf but None."""
+    if not tf.nest.is_nested(like):
+        return None if like is None else next(tensors)
+    # `pack_sequence_as` is slow on the commonest kinds.
+    if type(like) in (list, tuple):
+        return type(like)([_filled(part, tensors) for part in like])
+    if isinstance(like, Batch):
+        return Batch(*(_filled(part, tensors) for part in like))
+    return tf.nest.pack_sequence_as(like, [_filled(x, tensors) for x in tf.nest.flatten(like)])
