@@ -91,7 +91,7 @@ class Tower(keras.layers.Layer):
         if not self.recurrent:
             return on_rows(self.core, on_rows(self.embed, inputs))
         # Among pieces, what the loop does not take in is left uncompiled.
-        embed = self.embed if pieces.in_use() else None
+        embed = self.embed if pieces.in_use() and not self.encoder else None
         inputs = inputs if embed else on_rows(self.embed, inputs)
         steps, rows, agents, width = inputs.shape
         states = self.core.unroll(

@@ -39,7 +39,10 @@ class Core(keras.layers.Layer):
         raise NotImplementedError
 
     def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
-        """The gradient at the next memory -> those at the three arguments of `cell`."""
+        """The gradient at the next memory -> those at the three arguments of `cell`.
+
+        `saved` is that next memory, then what `cell` saved.
+        """
         raise NotImplementedError
 
     def unroll(
@@ -78,11 +81,17 @@ class Gru(Core):
         gates, content_past = tf.sigmoid(new[:, :edge] + past[:, :edge]), past[:, edge:]
         reset, keep = tf.split(gates, 2, -1)
         content = tf.tanh(new[:, edge:] + reset * content_past)
-        return content + keep * (memory - content), (gates, content_past, content)
+        following = content + keep * (memory - content)
+        if memory.dtype == tf.float32:
+            # There are enough digits to work the content out again, faster than it can be stored.
+            return following, (gates, content_past)
+        return following, (gates, content_past, content)
 
     def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
-        gates, content_past, content = saved
+        following, gates, content_past, *stored = saved
         reset, keep = tf.split(gates, 2, -1)
+        # The division is inexact only where 1 - keep is tiny, and each use multiplies by that.
+        content = stored[0] if stored else (following - keep * memory) / tf.maximum(1 - keep, 1e-7)
         at_content = slope * (1 - keep) * (1 - content * content)
         at_reset = at_content * content_past * reset * (1 - reset)
         at_keep = slope * (memory - content) * keep * (1 - keep)
@@ -107,7 +116,7 @@ class Lstm(Core):
         return tf.concat([read * shown, carried], -1), (write, keep, content, read, shown)
 
     def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
-        write, keep, content, read, shown = saved
+        _, write, keep, content, read, shown = saved
         at_output, at_carried = tf.split(slope, 2, -1)
         at_carried += at_output * read * (1 - shown * shown)
         at_gates = [

@@ -30,7 +30,8 @@ class Weights(NamedTuple):
     Attributes:
         new: Projects the cell's input.
         past: Projects the cell's last output, and has no bias.
-        embed: A ReLU layer before the cell, if not empty.
+        embed: A ReLU layer before the cell, if not empty. A gradient at the inputs then costs a
+            second backward pass.
         head: A linear layer on the cell's output, if not empty.
     """
 
@@ -60,14 +61,15 @@ def unroll(
         outputs, saved = forth(cell.expects_gradient)
 
         def back(slopes: tf.Tensor) -> list[tf.Tensor]:
-            kept = saved or forth(True)[1]
-            by_step = (inputs, keep, tf.convert_to_tensor(slopes), *kept)
-            loop = functools.partial(_back, cell)
-            at_inputs, *rest = pieces.piece((kind, "back"), loop, by_step, start, own)
-            if own.embed:
-                # Out here, the product is dropped if nothing before the loop is trained.
-                at_inputs = tf.tensordot(at_inputs, own.embed[0], [[2], [1]])
-            return [at_inputs, *rest]
+            by_step = (inputs, keep, tf.convert_to_tensor(slopes), *(saved or forth(True)[1]))
+
+            def gradients(to_inputs: bool) -> tuple[Tensors, list[tf.Tensor]]:
+                loop = functools.partial(_back, cell, to_inputs)
+                return pieces.piece((kind, "back", to_inputs), loop, by_step, start, own)
+
+            at_inputs, others = gradients(not own.embed)
+            # A graph drops the second pass unless someone asks for its result.
+            return [*(at_inputs or gradients(True)[0]), *others]
 
         return outputs, back
 
@@ -92,14 +94,18 @@ def _forth(
     def step(t: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         memory *= tf.gather(keep, t)
         outputs, memory, saved = advance(cell, tf.gather(inputs, t), memory, weights)
-        return memory, (*[outputs] * bool(weights.head or not saves), *(memory, *saved) * saves)
+        if not saves:
+            return memory, (outputs,)
+        return memory, (outputs, memory, *saved) if weights.head else (memory, *saved)
 
     _, written = _scan(step, start, inputs.shape[0])
-    return written[0], written[bool(weights.head) :] if saves else ()
+    return written[0], written[1:] if weights.head or not saves else written
 
 
-def _back(cell: Cell, by_step: Tensors, start: tf.Tensor, weights: Weights) -> list[tf.Tensor]:
-    """The gradients at the inputs (or at the embedding's sums), at `start` and at the weights.
+def _back(
+    cell: Cell, to_inputs: bool, by_step: Tensors, start: tf.Tensor, weights: Weights
+) -> tuple[Tensors, list[tf.Tensor]]:
+    """The gradient at the inputs, if `to_inputs`; and those at `start` and at the weights.
 
     `by_step` is the inputs, `keep`, the gradients at the outputs and all that `_forth` saved.
     """
@@ -115,16 +121,18 @@ def _back(cell: Cell, by_step: Tensors, start: tf.Tensor, weights: Weights) -> l
         inputs, keep, slope, following, *saved = (tf.gather(tensor, t) for tensor in by_step)
         memory = keep * tf.where(t > 0, tf.gather(memories, tf.maximum(t - 1, 0)), start)
         later += widened(slope @ head_back) if weights.head else slope
-        at_new, at_past, at_memory = cell.cell_back(later, memory, tuple(saved))
+        at_new, at_past, at_memory = cell.cell_back(later, memory, (following, *saved))
         embedded, at_inputs = _embedded(inputs, weights), at_new @ new_back
         layers = {"new": (embedded, at_new), "past": (memory[:, :units], at_past)}
         if weights.embed:
             at_inputs = tf.where(embedded > 0, at_inputs, tf.zeros_like(at_inputs))
             layers["embed"] = inputs, at_inputs
+            at_inputs = tf.matmul(at_inputs, weights.embed[0], transpose_b=True)
         if weights.head:
             layers["head"] = following[:, :units], slope
         sums = {name: sums[name] + _at_weights(*pair) for name, pair in layers.items()}
-        return (keep * (at_memory + widened(at_past @ past_back)), sums), (at_inputs,)
+        at_memory += widened(at_past @ past_back)
+        return (keep * at_memory, sums), (at_inputs,) if to_inputs else ()
 
     kernels = {name: tf.nest.flatten(layer) for name, layer in weights._asdict().items()}
     zeros = {
@@ -132,7 +140,7 @@ def _back(cell: Cell, by_step: Tensors, start: tf.Tensor, weights: Weights) -> l
         for name, layer in kernels.items()
         if layer
     }
-    (at_start, sums), (at_inputs,) = _scan(
+    (at_start, sums), at_inputs = _scan(
         step, (tf.zeros_like(start), zeros), memories.shape[0], reverse=True
     )
     at_weights = [
@@ -140,7 +148,7 @@ def _back(cell: Cell, by_step: Tensors, start: tf.Tensor, weights: Weights) -> l
         for name in zeros
         for part in (sums[name][:-1], sums[name][-1])[: len(kernels[name])]
     ]
-    return [at_inputs, at_start, *at_weights]
+    return at_inputs, [at_start, *at_weights]
 
 
 def _scan(step: Any, start: Any, steps: int, reverse: bool = False) -> tuple[Any, Tensors]:

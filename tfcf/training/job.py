@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfcf.batch import Batch
 from tfcf.config import Config
@@ -76,8 +75,6 @@ class Job:
         require_fit(config, self.spec, has_replay, machines)
         with replicas.strategy.scope():
             self.learner = make_learner(self.spec, config, kind)
-        # Op by op, assigning to a mirrored variable takes a millisecond.
-        self._set_schedules = replicas.function(self._assign_schedules)
         self.collector: Collector = (
             HostCollector(self.envs_for, self.learner, replicas)
             if self.task is None
@@ -120,11 +117,11 @@ class Job:
         settings = self.config.learner
         done = min(1.0, env_steps / settings.epsilon_steps)
         epsilon = settings.epsilon_start + done * (settings.epsilon_end - settings.epsilon_start)
-        self._set_schedules(tf.constant([epsilon, env_steps], tf.float32))
-
-    def _assign_schedules(self, values: tf.Tensor) -> None:
-        self.learner.epsilon.assign(values[0])
-        self.learner.env_steps.assign(values[1])
+        # Copy by copy: assigning to a mirrored variable takes a millisecond.
+        copies = self.replicas.strategy.experimental_local_results
+        for variable, value in (self.learner.epsilon, epsilon), (self.learner.env_steps, env_steps):
+            for own in copies(variable):
+                own.assign(np.float32(value), read_value=False)
 
     def store(self, shards: list[Batch], env_steps: int) -> int:
         """Takes in a rollout, and says how many updates it earns."""
