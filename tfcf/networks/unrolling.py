@@ -98,7 +98,7 @@ def _forth(
             return memory, (outputs,)
         return memory, (outputs, memory, *saved) if weights.head else (memory, *saved)
 
-    _, written = _scan(step, start, inputs.shape[0])
+    _, written = _scan(step, start, inputs.shape[0], step(tf.constant(0), start)[1])
     return written[0], written[1:] if weights.head or not saves else written
 
 
@@ -140,8 +140,9 @@ def _back(
         for name, layer in kernels.items()
         if layer
     }
+    likes = (by_step[0][0],) if to_inputs else ()
     (at_start, sums), at_inputs = _scan(
-        step, (tf.zeros_like(start), zeros), memories.shape[0], reverse=True
+        step, (tf.zeros_like(start), zeros), memories.shape[0], likes, reverse=True
     )
     at_weights = [
         tf.cast(part, start.dtype)
@@ -151,9 +152,13 @@ def _back(
     return at_inputs, [at_start, *at_weights]
 
 
-def _scan(step: Any, start: Any, steps: int, reverse: bool = False) -> tuple[Any, Tensors]:
-    """Loops `step(t, carried) -> carried, tensors`. Gives the last carried, and all tensors."""
-    likes = step(tf.constant(0), start)[1]
+def _scan(
+    step: Any, start: Any, steps: int, likes: Tensors, reverse: bool = False
+) -> tuple[Any, Tensors]:
+    """Loops `step(t, carried) -> carried, tensors`, which have the shapes and types of `likes`.
+
+    Gives the last carried, and the tensors of all steps.
+    """
 
     def body(count: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> Any:
         t = steps - 1 - count if reverse else count

@@ -77,9 +77,6 @@ class Replicas:
         """Compiles one device's work."""
         if self._pieces:
             return self._pieces.around(function)
-        return self._compile_whole(function)
-
-    def _compile_whole(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if self.mode != "xla":
             return function
         return tf.function(function, jit_compile=True, autograph=False)
@@ -137,7 +134,7 @@ class Replicas:
 
         def on_copy(_: tf.Variable) -> None:
             arguments = [shard[len(results)] for shard in shards]
-            results.append(self._compile_whole(lambda *values: function(*values))(*arguments))
+            results.append(self.compile(lambda *values: function(*values))(*arguments))
 
         self.strategy.extended.update(self._anchor, on_copy, group=False)
         return results[0]
