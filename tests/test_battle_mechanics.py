@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from pytest import approx
 
+from tfcf import ops
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.tasks import make_task
 
@@ -340,3 +341,24 @@ def test_xla_graph_and_eager_agree_and_rows_are_independent(fight):
     alone = advance(*tf.nest.map_structure(lambda x: x[3:4], inputs))
     for got, expected in zip(alone, eager, strict=True):
         np.testing.assert_allclose(got[0], expected[3], atol=1e-3)
+
+
+@pytest.mark.parametrize("scoring", ["smac", "smaclite"])
+def test_a_battle_does_not_depend_on_how_many_are_played_beside_it(scoring):
+    task = make_task(EnvConfig(name="smac", map="MMM", kwargs={"scoring": scoring}))
+
+    def play(count):
+        keys = ops.fold(0, tf.range(count))
+        world = task.reset(keys)
+        step = tf.function(task.step, autograph=False)
+        for t in range(12):
+            legal = task.observe(world).legal
+            # Mostly east and at the enemy, so that shots are fired.
+            taste = ops.uniform(ops.fold(keys, t), legal.shape[1:]) + np.isin(range(16), [4, 6, 7])
+            world, _ = step(world, ops.legal_argmax(taste, legal), ops.fold(keys, -t))
+        return {name: value[:3].numpy() for name, value in world.items()}
+
+    few, padded = play(3), play(9)
+    assert few["cooldown"].any()
+    for name, value in few.items():
+        np.testing.assert_allclose(padded[name], value, atol=1e-3, err_msg=name)

@@ -7,6 +7,7 @@ import tensorflow as tf
 import tiny_runs as tiny
 from tiny_runs import LONGER, OFF_POLICY, StopAt, assert_same, train
 
+from tfcf import ops
 from tfcf.ops.pieces import Pieces
 from tfcf.training.job import Job
 
@@ -50,7 +51,14 @@ def test_only_small_recurrent_updates_are_compiled_in_pieces(keys, halves, piece
 
 
 @pytest.mark.parametrize("name", ["actor", "target_actor"])
-@pytest.mark.parametrize("keys", [{}, {"network.recurrent": "lstm", "learner.sharing": "none"}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"network.recurrent": "lstm", "learner.sharing": "none"},
+        {"network.encoder": "keras.layers:Dense"},
+    ],
+)
 def test_halves_give_the_gradients_of_the_whole_even_where_none_is_expected(name, keys):
     job = Job(tiny.config(AUTO, OFF_POLICY, {"network.recurrent": "gru"}, keys))
     actor, batch = getattr(job.learner, name), job.collect(0).shards[0]
@@ -80,3 +88,29 @@ def test_a_users_layer_sees_all_the_rows(key):
     job = Job(tiny.config(LONGER, {"train.compile": "eager", key: f"{__name__}:Centred"}))
     unroll, batch = job.learner.actor.unroll, job.collect(0).shards[0]
     np.testing.assert_allclose(Pieces().around(unroll)(batch), unroll(batch), atol=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_learns_about_what_float32_learns(precision):
+    def change(keys):
+        job = Job(tiny.config(LONGER, AUTO, OFF_POLICY, keys))
+        before = np.concatenate([w.numpy().ravel() for w in job.learner.actor.weights])
+        job.store(job.collect(0).shards, 0)
+        job.update(job.next_batch(0), 0)
+        return np.concatenate([w.numpy().ravel() for w in job.learner.actor.weights]) - before
+
+    exact, rough = change({"train.compile": "eager"}), change({"network.precision": precision})
+    assert np.linalg.norm(rough - exact) < 0.1 * np.linalg.norm(exact)
+
+
+def test_tensors_whose_shape_varies_are_not_compiled():
+    pieces = Pieces()
+
+    @tf.function
+    @pieces.around
+    def best(values, rows):
+        values = tf.boolean_mask(values, rows)
+        return ops.select(values, ops.legal_argmax(values, values < 4))
+
+    assert best(tf.constant([[1.0, 2.0], [3.0, 4.0]]), tf.constant([False, True])) == [3.0]
+    assert not pieces.programs

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.errors import UsageError
-from tfcf.networks.actions import ActionDistribution, policy_outputs
+from tfcf.networks.actions import ActionDistribution, EpsilonGreedy, policy_outputs
 from tfcf.networks.cores import Gru, Lstm
 from tfcf.networks.mixers import MonotonicMixer
 from tfcf.networks.normalizer import Normalizer
@@ -26,9 +26,12 @@ def normal(*shape, seed=0):
 
 
 @pytest.mark.parametrize("kind", [Gru, Lstm])
-def test_a_core_and_its_gradients_equal_keras_own_cell_and_it_forgets_at_first(kind):
+@pytest.mark.parametrize("keep_bias", [None, [8.0, 16.0, 40.0]], ids=["ajar", "saturated"])
+def test_a_core_and_its_gradients_equal_keras_own_cell_and_it_forgets_at_first(kind, keep_bias):
     core = kind(UNITS)
-    core.bias.assign(normal(core.gates * UNITS))
+    bias = normal(core.gates * UNITS).numpy()
+    bias[UNITS : 2 * UNITS] += keep_bias or 0
+    core.bias.assign(bias)
     weights = [weight.numpy() for weight in (core.kernel, core.recurrent_kernel, core.bias)]
     if kind is Gru:
         # Keras puts the update gate before the reset gate, and has a second bias.
@@ -205,3 +208,23 @@ def test_padding_is_never_drawn_and_adds_nothing_to_a_log_probability():
     expected = alone.log_prob(tf.gather(actions[:, :1], [0, 2], axis=-1))
     np.testing.assert_allclose(padded.log_prob(actions)[:, :1], expected, atol=1e-5)
     np.testing.assert_allclose(padded.entropy()[:, :1], alone.entropy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 0.3, 1.0])
+def test_epsilon_greedy_draws_and_scores_by_the_worked_chances(epsilon):
+    spec = EnvSpec(tuple(AgentSpec(name, 1, (4,)) for name in "abc"), state_size=1)
+    rows = 20_000
+    q = tf.broadcast_to([[1.0, np.nan, 3.0, 2.0]], [rows, 3, 4])
+    legal = tf.broadcast_to(np.array([[1, 0, 1, 1], [1, 0, 0, 1], [0] * 4], bool), q.shape)
+    third, half = epsilon / 3, epsilon / 2
+    chances = np.array([[third, 0, 1 - 2 * third, third], [half, 0, 0, 1 - half], [1, 0, 0, 0]])
+    policy = EpsilonGreedy(spec, q, legal, tf.constant(epsilon))
+    drawn = np.eye(4)[policy.sample(ops.fold(0, tf.range(rows)))].mean(0)
+    np.testing.assert_allclose(drawn, chances, atol=0.015)
+    assert not drawn[chances == 0].any()
+    scored = [np.exp(policy.log_prob(tf.fill([rows, 3], action))[0]) for action in range(4)]
+    np.testing.assert_allclose(np.transpose(scored), chances, atol=1e-6)
+    np.testing.assert_allclose(policy.probs[0], chances, atol=1e-6)
+    assert policy.mode()[0].numpy().tolist() == [2, 3, 0]
+    faulty = EpsilonGreedy(spec, q, tf.ones_like(legal), tf.constant(epsilon))
+    assert np.isnan(faulty.log_prob(faulty.mode())).all()

@@ -1,7 +1,7 @@
 """Compiles only a graph's loops, so that they can run side by side.
 
 On a CPU, one XLA program runs a loop of small products on one core. TensorFlow's own executor runs
-independent programs on several, and the ops around them need no compiling at all.
+independent programs on several, and few of the ops around them need compiling at all.
 """
 
 import threading
@@ -53,7 +53,7 @@ def piece(key: object, function: Callable[..., Any], *arguments: Any) -> Any:
 
     Functions with equal keys must compute the same, as they share one program.
     """
-    if not in_use():
+    if not _compiles(arguments):
         return function(*arguments)
     # A tape that watched an argument would have the function's gradient traced as well.
     return _program(key, function)(*tf.nest.map_structure(tf.stop_gradient, arguments))
@@ -61,7 +61,13 @@ def piece(key: object, function: Callable[..., Any], *arguments: Any) -> Any:
 
 def fused(function: Callable[..., Any], *arguments: Any) -> Any:
     """As `piece`, with gradients, for a few ops that are slow outside XLA."""
-    return (_program(function, function) if in_use() else function)(*arguments)
+    return (_program(function, function) if _compiles(arguments) else function)(*arguments)
+
+
+def _compiles(arguments: Any) -> bool:
+    """Tensors whose shape varies would be compiled again for each one."""
+    tensors = filter(tf.is_tensor, tf.nest.flatten(arguments))
+    return in_use() and all(tensor.shape.is_fully_defined() for tensor in tensors)
 
 
 def _program(key: object, function: Callable[..., Any]) -> Callable[..., Any]:
