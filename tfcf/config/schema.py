@@ -80,7 +80,7 @@ class ReplayConfig(Section):
     updates_per_rollout: Count = 1
     """Updates after each rollout."""
     overlap: bool = False
-    """Play the next rollout during an update, with the weights from before it."""
+    """[Play the next rollout during an update](performance.md#playing-during-the-update)."""
     warmup_steps: Steps = 1000
     """Team steps collected before the first update."""
     burn_in: Steps = 0
