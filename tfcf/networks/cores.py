@@ -3,10 +3,8 @@
 import keras
 import tensorflow as tf
 
-from tfcf.networks import unrolling
+from tfcf.networks.unrolling import Tensors, Weights, advance, unroll
 from tfcf.ops import pieces
-
-Saved = tuple[tf.Tensor, ...]
 
 
 class Core(keras.layers.Layer):
@@ -32,13 +30,13 @@ class Core(keras.layers.Layer):
         self.bias = self.add_weight(shape=(width,), initializer=lambda *_, **__: tf.constant(ajar))
         self.built = True
 
-    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         """The projected input and output, [rows, gates * units], and memory [rows, H] -> the next
         memory, and what `cell_back` needs.
         """
         raise NotImplementedError
 
-    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
+    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Tensors) -> Tensors:
         """The gradient at the next memory -> those at the three arguments of `cell`.
 
         `saved` is that next memory, then what `cell` saved.
@@ -59,16 +57,16 @@ class Core(keras.layers.Layer):
         loop. The result is then the head's.
         """
         ends = [(layer.kernel, layer.bias) if layer else () for layer in (embed, head)]
-        weights = unrolling.Weights((self.kernel, self.bias), self.recurrent_kernel, *ends)
+        weights = Weights((self.kernel, self.bias), self.recurrent_kernel, *ends)
         inputs, keep, memory, weights = tf.nest.map_structure(
             lambda tensor: tf.cast(tensor, self.compute_dtype), (inputs, ~first, memory, weights)
         )
         if inputs.shape[0] == 1:
-            outputs = unrolling.advance(self, inputs[0], memory * keep[0], weights)[0]
+            outputs = advance(self, inputs[0], memory * keep[0], weights)[0]
             return tf.cast(outputs[None], tf.float32)
 
         def scan(inputs: tf.Tensor, keep: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-            return unrolling.unroll(self, inputs, keep, tf.squeeze(memory, 0), weights)
+            return unroll(self, inputs, keep, tf.squeeze(memory, 0), weights)
 
         return tf.cast(pieces.in_halves(scan, inputs, keep, memory[None]), tf.float32)
 
@@ -76,7 +74,7 @@ class Core(keras.layers.Layer):
 class Gru(Core):
     gates, states = 3, 1
 
-    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         edge = 2 * self.units
         gates, content_past = tf.sigmoid(new[:, :edge] + past[:, :edge]), past[:, edge:]
         reset, keep = tf.split(gates, 2, -1)
@@ -87,7 +85,7 @@ class Gru(Core):
             return following, (gates, content_past)
         return following, (gates, content_past, content)
 
-    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
+    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Tensors) -> Tensors:
         following, gates, content_past, *stored = saved
         reset, keep = tf.split(gates, 2, -1)
         # The division is inexact only where 1 - keep is tiny, and each use multiplies by that.
@@ -107,7 +105,7 @@ class Lstm(Core):
 
     gates, states = 4, 2
 
-    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Saved]:
+    def cell(self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         write, keep, content, read = tf.split(new + past, 4, -1)
         write, keep, read = map(tf.sigmoid, (write, keep, read))
         content = tf.tanh(content)
@@ -115,7 +113,7 @@ class Lstm(Core):
         shown = tf.tanh(carried)
         return tf.concat([read * shown, carried], -1), (write, keep, content, read, shown)
 
-    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Saved) -> Saved:
+    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Tensors) -> Tensors:
         _, write, keep, content, read, shown = saved
         at_output, at_carried = tf.split(slope, 2, -1)
         at_carried += at_output * read * (1 - shown * shown)

@@ -66,8 +66,9 @@ def fused(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _compiles(arguments: Any) -> bool:
     """Tensors whose shape varies would be compiled again for each one."""
-    tensors = filter(tf.is_tensor, tf.nest.flatten(arguments))
-    return in_use() and all(tensor.shape.is_fully_defined() for tensor in tensors)
+    return in_use() and all(
+        leaf.shape.is_fully_defined() for leaf in tf.nest.flatten(arguments) if tf.is_tensor(leaf)
+    )
 
 
 def _program(key: object, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,8 +5,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfcf.batch import Batch
-
 
 class Traced:
     """Takes nests of tensors and arrays, and is traced once for each set of shapes.
@@ -52,6 +50,6 @@ def _filled(like: Any, tensors: Iterator[tf.Tensor]) -> Any:
     # `pack_sequence_as` is slow on the commonest kinds.
     if type(like) in (list, tuple):
         return type(like)([_filled(part, tensors) for part in like])
-    if isinstance(like, Batch):
-        return Batch(*(_filled(part, tensors) for part in like))
+    if isinstance(like, tuple) and hasattr(like, "_fields"):
+        return type(like)(*(_filled(part, tensors) for part in like))
     return tf.nest.pack_sequence_as(like, [_filled(x, tensors) for x in tf.nest.flatten(like)])
