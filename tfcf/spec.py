@@ -44,6 +44,29 @@ class AgentSpec:
 
 
 @dataclass(frozen=True)
+class Entities:
+    """A stretch of every agent's observation that lists things of one kind, a row for each.
+
+    Attributes:
+        start: Where the first row begins.
+        count, features: The number of rows, and the values in each.
+        first_action: If actions aim at these entities, the one that aims at the first.
+        teammates: The rows are the other agents in order, so action `first_action + j` aims at
+            agent j, whichever row shows it.
+    """
+
+    start: int
+    count: int
+    features: int
+    first_action: int | None = None
+    teammates: bool = False
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.count * self.features
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """A team's spaces.
 
@@ -55,6 +78,7 @@ class EnvSpec:
         episode_limit: The most steps in an episode, if known.
         backend: What simulates the task, for the banner and the summary.
         note: What a reader of the scores has to know.
+        entities: The sets in an observation, for `network.entities: true`.
     """
 
     agents: tuple[AgentSpec, ...]
@@ -66,6 +90,7 @@ class EnvSpec:
     episode_limit: int | None = None
     backend: str = "builtin"
     note: str = ""
+    entities: tuple[Entities, ...] = ()
 
     @property
     def num_agents(self) -> int:
@@ -134,7 +159,9 @@ class EnvSpec:
             AgentSpec(**{key: _tuples(value) for key, value in agent.items()})
             for agent in data["agents"]
         )
-        return cls(**{**{key: _tuples(value) for key, value in data.items()}, "agents": agents})
+        entities = tuple(Entities(**each) for each in data.get("entities", ()))
+        fields = {key: _tuples(value) for key, value in data.items()}
+        return cls(**fields | {"agents": agents, "entities": entities})
 
 
 def _tuples(value: Any) -> Any:

@@ -6,12 +6,13 @@ None follows `train.total_steps`, so a run that is extended equals one that was 
 from typing import Any
 
 from tfcf.config.learners import DdpgSettings, LearnerSettings, MaddpgSettings, QSettings
+from tfcf.config.schema import EnvConfig
 
 
-def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -> dict[str, Any]:
+def job_defaults(env: EnvConfig, settings: type[LearnerSettings]) -> dict[str, Any]:
     """Dotted keys that lie between the schema's defaults and the user's own values."""
     off_policy = issubclass(settings, QSettings | DdpgSettings)
-    if env_name in ("smac", "spread"):
+    if env.name in ("smac", "spread", "lbf", "rware"):
         defaults: dict[str, Any] = {
             "learner.epsilon_steps": 100_000,
             # These states hide little, and a critic without the actor's memory is faster.
@@ -22,8 +23,13 @@ def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -
             del defaults["learner.critic_memory"]
         if off_policy:
             defaults |= {"env.num_envs": 16}
-        if env_name == "smac" and backend != "builtin":
+        if env.name == "smac" and env.backend != "builtin":
             defaults |= {"env.num_envs": 8, "eval.episodes": 32}
+        if env.is_smacv2_scenario:
+            defaults |= {"env.start": "varied"}
+        if env.name in ("lbf", "rware"):
+            # The papers add up the agents' rewards. The observations hold raw coordinates.
+            defaults |= {"env.team_reward": "sum", "network.normalize_inputs": True}
         return defaults
     # An unknown task may be slow to step, so learn from small batches, and at any input scale.
     defaults = {
@@ -32,10 +38,10 @@ def job_defaults(env_name: str, backend: str, settings: type[LearnerSettings]) -
         "train.log_every": 2000,
         "network.normalize_inputs": True,
     }
-    if env_name in ("pettingzoo", "gymnasium"):
+    if env.name in ("pettingzoo", "gymnasium"):
         # Their runs are too short for COMA's Q values to be trusted over the returns.
         defaults["learner.return_share"] = 1.0
-    if env_name == "pettingzoo":
+    if env.name == "pettingzoo":
         # At 0.99, values that bootstrap through time limits do not settle in a short run.
         defaults["learner.gamma"] = 0.95
     return defaults

@@ -106,7 +106,7 @@ def _build(
         _drop(document, "learner", lacking, overridden, name)
     if _env_choice(document) != old_env:
         _drop(document, "env", list(rules.idle_env_keys(env)), overridden, env.name)
-    defaulted = _add_defaults(document, job_defaults(env.name, env.backend, settings), settings)
+    defaulted = _add_defaults(document, job_defaults(env, settings), settings)
 
     checked = validate(_config_with(settings), document, source)
     for section, key in defaulted:

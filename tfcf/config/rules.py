@@ -9,7 +9,13 @@ from tfcf.config.schema import Config, EnvConfig
 from tfcf.config.validation import Problem, did_you_mean, validate
 from tfcf.errors import UsageError
 
-ENV_NAMES = ("smac", "spread", "matrix", "pettingzoo", "gymnasium")
+ENV_NAMES = ("smac", "lbf", "rware", "spread", "matrix", "pettingzoo", "gymnasium")
+_NEEDS_ID = {
+    "lbf": "one of lbforaging's ids, such as Foraging-8x8-2p-2f-coop-v3",
+    "rware": "one of rware's ids, such as rware-tiny-4ag-v2",
+    "pettingzoo": "a module with parallel_env, or module:callable",
+    "gymnasium": "a registered id, such as CartPole-v1",
+}
 
 
 def unknown_name(name: str, built_in: list[str]) -> str:
@@ -24,9 +30,10 @@ def idle_env_keys(env: EnvConfig) -> dict[str, str]:
     smac, stepped_in_python = env.name == "smac", not env.is_tensor_task
     uses = {
         "map": (smac, "env.name smac"),
+        "start": (smac, "env.name smac"),
         "backend": (smac, "env.name smac"),
         "python": (smac and stepped_in_python, "smac with an env.backend other than builtin"),
-        "id": (env.name in ("pettingzoo", "gymnasium"), "env.name pettingzoo or gymnasium"),
+        "id": (env.name in _NEEDS_ID, "env.name pettingzoo, gymnasium, lbf or rware"),
         "workers": (stepped_in_python, "environments that are stepped in Python"),
         "timeout": (stepped_in_python, "environments that are stepped in Python"),
     }
@@ -46,6 +53,8 @@ def find_problems(config: Config) -> Iterator[Problem]:
     chosen = f"smac with env.backend {env.backend}" if env.name == "smac" else env.name
     for key, purpose in idle_env_keys(env).items():
         yield ("env", key), f"has no effect on {chosen}. It is only for {purpose}."
+    if env.is_smacv2_scenario and env.start == "fixed":
+        yield ("env", "start"), f"{env.map} draws its starts for each episode. Set it to varied."
     if replicas != "auto" and env.num_envs % replicas:
         message = f"{replicas} replicas cannot share env.num_envs = {env.num_envs} equally."
         yield ("distribute", "replicas"), f"{message} Make env.num_envs a multiple of {replicas}."
@@ -85,8 +94,6 @@ def find_unsavable(value: Any, path: KeyPath = ()) -> Iterator[Problem]:
 def require_env_id(config: Config) -> Config:
     """For commands only: from Python, `train(env=...)` may take the place of the id."""
     env = config.env
-    if env.name in ("pettingzoo", "gymnasium") and not env.id:
-        what = "a module with parallel_env, or module:callable"
-        what = what if env.name == "pettingzoo" else "a registered id, such as CartPole-v1"
-        raise UsageError(f"env.name: {env.name} needs env.id: {what}.")
+    if env.name in _NEEDS_ID and not env.id:
+        raise UsageError(f"env.name: {env.name} needs env.id: {_NEEDS_ID[env.name]}.")
     return config

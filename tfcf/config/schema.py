@@ -1,5 +1,6 @@
 """Every config key but the learners' own. `defaults.py` adapts the defaults to the job."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializeAsAny
@@ -8,17 +9,22 @@ from tfcf.config.learners import LearnerSettings
 from tfcf.config.section import Count, Positive, Section, Share, Steps, Weight
 
 
+ATTENTION_HEADS = 4
+
+
 class EnvConfig(Section):
     name: str = "smac"
-    """`smac`, `spread`, `matrix`, `pettingzoo`, `gymnasium`, or a tensor task's `module:Class`."""
+    """A [tensor task](tasks.md), `pettingzoo`, `gymnasium`, or your own task's `module:Class`."""
     map: str = "3m"
-    """`smac`: a map's name, or the path of a map file."""
+    """`smac`: a map's or a SMACv2 scenario's name, or the path of a map file."""
+    start: Literal["fixed", "varied"] = "fixed"
+    """`smac`: whether the armies [start in other places](battles.md#starts) each episode."""
     backend: Literal["builtin", "starcraft2", "smacv2", "smaclite"] = "builtin"
     """`smac`: what simulates the battle."""
     python: str | None = None
     """`smac`: the interpreter that has the outside backend, if not this one."""
     id: str | None = None
-    """`pettingzoo`: a module with `parallel_env`, or `module:callable`. `gymnasium`: an id."""
+    """`pettingzoo`: a module with `parallel_env`, or `module:callable`. Others: an id."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """Arguments of the environment."""
     num_envs: Count = 64
@@ -31,10 +37,25 @@ class EnvConfig(Section):
     """How the agents' rewards in a step make the team's."""
 
     @property
+    def is_smacv2_scenario(self) -> bool:
+        pattern = r"(protoss|terran|zerg)_\d+_vs_\d+"
+        return self.name == "smac" and bool(re.fullmatch(pattern, self.map.lower()))
+
+    @property
     def is_tensor_task(self) -> bool:
         if self.name == "smac":
             return self.backend == "builtin"
         return self.name not in ("pettingzoo", "gymnasium")
+
+
+class EntitiesConfig(Section):
+    """One set of `network.entities`, with the fields of `tfcf.envs.Entities`."""
+
+    start: Steps
+    count: Count
+    features: Count
+    first_action: Steps | None = None
+    teammates: bool = False
 
 
 class NetworkConfig(Section):
@@ -48,6 +69,12 @@ class NetworkConfig(Section):
     """Tell agents that share a network which one they are."""
     last_action: bool = True
     """Show each agent its previous action."""
+    blind: bool = False
+    """The [open-loop control](networks.md#the-blind-team): agents get no observations."""
+    entities: bool | list[EntitiesConfig] = False
+    """Use the [entity network](networks.md#the-entity-network), on known or listed sets."""
+    entity_hidden: Annotated[Count, Field(multiple_of=ATTENTION_HEADS)] = 32
+    """Width of each entity's embedding, which four attention heads share."""
     normalize_inputs: bool = False
     """Standardise observations and states by their running mean and spread."""
     encoder: str | None = None

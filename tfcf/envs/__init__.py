@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfcf.envs.task import Outcome, Task, View
     from tfcf.envs.view import parallel_env
-    from tfcf.spec import AgentSpec, EnvSpec
+    from tfcf.spec import AgentSpec, Entities, EnvSpec
 
-__all__ = ["AgentSpec", "EnvSpec", "Outcome", "Task", "View", "parallel_env"]
+__all__ = ["AgentSpec", "Entities", "EnvSpec", "Outcome", "Task", "View", "parallel_env"]
 
 _HOMES = {
     "AgentSpec": "tfcf.spec",
+    "Entities": "tfcf.spec",
     "EnvSpec": "tfcf.spec",
     "Outcome": "tfcf.envs.task",
     "Task": "tfcf.envs.task",

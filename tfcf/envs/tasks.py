@@ -24,7 +24,8 @@ def make_task(env: EnvConfig) -> Task:
         what = f"The {env.backend} backend" if env.name == "smac" else f"A {env.name} environment"
         raise UsageError(f"{what} is stepped in Python: it is not a tensor task.")
     if env.name == "smac":
-        return Battle(load_map(env.map), battle_options(env.kwargs))
+        battle_map = load_map(env.map)
+        return Battle(battle_map, battle_options(env.kwargs, bool(battle_map.pool)), env.start)
     if env.name == "spread":
         return Spread(spread_options(env.kwargs))
     if env.name == "matrix":

@@ -38,6 +38,9 @@ class ActorCritic(Learner):
 
     def critic_outputs(self, critic: Critic, batch: Batch, features: tf.Tensor) -> tf.Tensor:
         """The actor's features [T + 1, B, N, hidden] -> [T + 1, B, N, outputs]."""
+        if self.config.network.blind:
+            # A blind actor's features hold no observation, but its critic is not blind.
+            features = central.own_features(self.spec, batch, features, blind=True)
         return critic(features)
 
     def critic_returns(self, batch: Batch, values: tf.Tensor) -> tf.Tensor:
@@ -138,10 +141,9 @@ class CentralActorCritic(ActorCritic):
         return self.make_critic(outputs, central=True, images=images)
 
     def critic_outputs(self, critic: Critic, batch: Batch, features: tf.Tensor) -> tf.Tensor:
+        memory = features if self.settings.critic_memory else None
         return critic(
-            central.own_features(
-                self.spec, batch, features if self.settings.critic_memory else None
-            ),
+            central.own_features(self.spec, batch, memory, self.config.network.blind),
             central.team_features(self.spec, batch, self.settings.critic_input),
             central.joint_actions(self.spec, batch) if self.sees_actions else None,
         )

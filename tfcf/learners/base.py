@@ -101,6 +101,7 @@ class Learner:
         self.memory_size = memory_size(config.network)
         self.epsilon = tf.Variable(float(self.settings.epsilon_start), trainable=False)
         self.env_steps = tf.Variable(0.0, trainable=False)
+        self._has_own_actor = True
         self.input_scaler = None
         if config.network.normalize_inputs:
             self.input_scaler = InputScaler(spec, agent_groups(spec, "group"))
@@ -174,6 +175,7 @@ class Learner:
 
     def make_actor(self, outputs: int | None = None) -> Actor:
         """The agents' network, with the outputs that `policy` needs unless a number is given."""
+        self._has_own_actor = False
         outputs = outputs or policy_outputs(self.spec)
         actor = Actor(self.spec, self.config.network, self.groups, outputs)
         if any(source.name == "fingerprint" for source in self.config.replay.counterfactual):
@@ -212,12 +214,14 @@ class Learner:
     # What the trainer calls.
 
     def scaled(self, inputs: Inputs) -> Inputs:
-        """A batch or a step as the networks see it, under `network.normalize_inputs`."""
-        if self.input_scaler is None:
-            return inputs
-        inputs = inputs._replace(observations=self.input_scaler.observations(inputs.observations))
-        if isinstance(inputs, Batch):
-            return inputs.replace(state=self.input_scaler.state(inputs.state))
+        """A batch or a step as the networks see it, under `normalize_inputs` and `blind`."""
+        if scaler := self.input_scaler:
+            inputs = inputs._replace(observations=scaler.observations(inputs.observations))
+            if isinstance(inputs, Batch):
+                inputs = inputs.replace(state=scaler.state(inputs.state))
+        # `make_actor`'s network blinds itself, so a batch can keep the observations for critics.
+        if self.config.network.blind and (self._has_own_actor or isinstance(inputs, Step)):
+            return inputs._replace(observations=tf.zeros_like(inputs.observations))
         return inputs
 
     def memories(self, batch: Batch) -> tf.Tensor:
@@ -240,6 +244,11 @@ class Learner:
             self.gradients(batch, targets, [], tf.constant(1.0))
         finally:
             keras.config.set_dtype_policy(outer_policy)
+        if self.config.network.entities and self._has_own_actor:
+            raise UsageError(
+                f"network.entities: {type(self).__name__} does not call make_actor, which builds "
+                "the entity network."
+            )
         self.inventory = Inventory(vars(self))
         if not self.inventory.trained:
             raise UsageError(

@@ -27,9 +27,15 @@ def team_features(spec: EnvSpec, batch: Batch, critic_input: str) -> tf.Tensor:
     return tf.concat(images + [seen[:, :, index, count:] for index, count in enumerate(pixels)], -1)
 
 
-def own_features(spec: EnvSpec, batch: Batch, memory: tf.Tensor | None) -> tf.Tensor:
-    """Each agent's observation without images, and its `memory` if given, [T + 1, B, N, *]."""
-    seen = _seen(batch)[..., max(image_features(agent.images) for agent in spec.agents) :]
+def own_features(
+    spec: EnvSpec, batch: Batch, memory: tf.Tensor | None, blind: bool = False
+) -> tf.Tensor:
+    """Each agent's observation, and its `memory` if given, [T + 1, B, N, *].
+
+    Images reach the critic through that memory, so they are left out unless the actor is `blind`.
+    """
+    pixels = 0 if blind else max(image_features(agent.images) for agent in spec.agents)
+    seen = _seen(batch)[..., pixels:]
     return seen if memory is None else tf.concat([seen, memory], -1)
 
 

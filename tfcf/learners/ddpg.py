@@ -35,7 +35,7 @@ class IDDPG(Learner):
 
     def own_features(self, batch: Batch, features: tf.Tensor) -> tf.Tensor:
         memory = features if self.settings.critic_memory else None
-        return central.own_features(self.spec, batch, memory)
+        return central.own_features(self.spec, batch, memory, self.config.network.blind)
 
     def q_values(
         self, critic: Critic, batch: Batch, own: tf.Tensor, joint_actions: tf.Tensor

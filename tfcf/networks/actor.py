@@ -10,6 +10,7 @@ from tfcf.batch import Batch
 from tfcf.config.schema import NetworkConfig
 from tfcf.networks.actions import encode_actions
 from tfcf.networks.cores import CORES
+from tfcf.networks.entities import EntityEncoder
 from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
 from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
 from tfcf.ops import pieces
@@ -51,8 +52,13 @@ class Tower(keras.layers.Layer):
         self.width = max(spec.agents[index].observation_size for index in group)
         self.shows_id = config.agent_id and len(group) > 1
         images = spec.agents[group[0]].images
-        self.encoder = None
-        if config.encoder:
+        self.encoder = self.entities = None
+        if config.blind:
+            # It reads the action mask in place of an observation, and that needs no encoder.
+            self.width = spec.num_actions
+        elif config.entities is not False:
+            self.entities = EntityEncoder(spec, config, group)
+        elif config.encoder:
             self.encoder = users_layer(config.encoder, "network.encoder", config.hidden)
         elif images:
             self.encoder = ImageEncoder(images)
@@ -80,14 +86,32 @@ class Tower(keras.layers.Layer):
     ) -> tf.Tensor:
         """Inputs [T, B, n, *] and memory [B, n, H] -> the core's states [T, B, n, *].
 
-        If `headed`, it gives the outputs of the standard head on them.
+        If `headed`, it gives the outputs of the standard head on them. Under `network.entities`
+        the rows that actions aim at follow the states, since `outputs` needs them.
         """
         seen, shown = _leading(observations, self.width), present
+        plain = [*stamps, identities(seen)] if self.shows_id else [*stamps]
+        if self.entities:
+            last_actions = tf.where(present & ~first, last_actions, 0.0)
+            seen, targets = self.entities.encode(tf.where(present, seen, 0.0), last_actions)
+            states = self._core_states(tf.concat([seen, *plain], -1), first, memory, headed)
+            return tf.concat([states, targets], -1)
         if self.encoder:
             seen, shown = on_rows(self.encoder, tf.where(present, seen, 0.0)), tf.constant(True)
         masked = [(shown, seen), (present & ~first, last_actions)]
-        ids = [identities(seen)] if self.shows_id else []
-        inputs = pieces.fused(_joined, masked, [*stamps, *ids])
+        return self._core_states(pieces.fused(_joined, masked, plain), first, memory, headed)
+
+    def outputs(self, features: tf.Tensor, hidden: int) -> tf.Tensor:
+        """`states` or `Actor.features`, [..., n, *] -> the logits or Q values."""
+        outputs = on_rows(self.head, _leading(features, hidden))
+        if not self.entities:
+            return outputs
+        targets = features[..., features.shape[-1] - sum(self.entities.target_sizes) :]
+        return self.entities.score(outputs, features[..., :hidden], targets)
+
+    def _core_states(
+        self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor, headed: bool
+    ) -> tf.Tensor:
         if not self.recurrent:
             return on_rows(self.core, on_rows(self.embed, inputs))
         # Among pieces, what the loop does not take in is left uncompiled.
@@ -128,19 +152,23 @@ class Actor(keras.layers.Layer):
 
     def unroll(self, batch: Batch) -> tf.Tensor:
         """The outputs at every entry, [T + 1, B, N, outputs]."""
-        if pieces.in_use() and self.settings.recurrent in CORES and not self.settings.actor:
+        standard_head = not (self.settings.actor or self.towers[0].entities)
+        if pieces.in_use() and self.settings.recurrent in CORES and standard_head:
             return self._through_towers(batch, batch.memory, headed=True)
         return self.head(self.states(batch, batch.memory))
 
     def features(self, batch: Batch) -> tf.Tensor:
-        """What the head reads at every entry, [T + 1, B, N, hidden]."""
-        return _leading(self.states(batch, batch.memory), self.settings.hidden)
+        """What the head reads at every entry, [T + 1, B, N, hidden].
+
+        Under `network.entities` it is wider: the rows that actions aim at come last.
+        """
+        states = self.states(batch, batch.memory)
+        return states if self.towers[0].entities else _leading(states, self.settings.hidden)
 
     def head(self, features: tf.Tensor) -> tf.Tensor:
         """[..., N, hidden or H] -> [..., N, outputs]."""
-        features = _leading(features, self.settings.hidden)
         parts = [
-            on_rows(tower.head, members(features, group))
+            tower.outputs(members(features, group), self.settings.hidden)
             for tower, group in zip(self.towers, self.groups, strict=True)
         ]
         return expect_width(reunite(parts, self.groups), self.outputs, "network.actor")
@@ -160,7 +188,8 @@ class Actor(keras.layers.Layer):
         if self.settings.last_action:
             last_actions = encode_actions(self.spec, steps.last_actions)
         first, present = steps.first[..., None], steps.present[..., None]
-        inputs = [steps.observations, last_actions, first, present, memory]
+        seen = tf.cast(steps.legal, tf.float32) if self.settings.blind else steps.observations
+        inputs = [seen, last_actions, first, present, memory]
         if self.fingerprint is not None:
             stamp = getattr(steps, "extras", {}).get(FINGERPRINT)
             stamp = self.fingerprint() if stamp is None else stamp[:, :, None]

@@ -83,8 +83,8 @@ def standardize(values: tf.Tensor, mask: tf.Tensor, center: bool = True) -> tf.T
     values = tf.where(weights > 0, values, 0.0)
     sums = total(tf.stack([tf.reduce_sum(x) for x in (weights, products, products * values)]))
     mean, square = tf.unstack(tf.math.divide_no_nan(sums[1:], sums[0]))
-    if not center:
-        mean = tf.zeros_like(mean)
-    # The relative term covers the rounding in `square - mean²` when all values are equal.
-    spread = tf.sqrt(tf.maximum(square - mean * mean, 1e-6 * square) + 1e-12)
-    return tf.where(weights > 0, (values - mean) / spread, 0.0)
+    if center:
+        values -= mean
+        # The relative term covers the rounding in `square - mean²` when all values are equal.
+        square = tf.maximum(square - mean * mean, 1e-6 * square)
+    return tf.where(weights > 0, values / tf.sqrt(square + 1e-12), 0.0)

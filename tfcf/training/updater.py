@@ -87,9 +87,9 @@ class Updater:
             self._observe(list(shards))
 
     def _prepared(self, shards: list[Batch]) -> list[Batch]:
-        if not (
-            self.learner.has_targets or self.learner.input_scaler or self.schedule.chunk_length
-        ):
+        learner = self.learner
+        changes_inputs = learner.input_scaler or learner.config.network.blind
+        if not (learner.has_targets or changes_inputs or self.schedule.chunk_length):
             return shards
         changes = self._prepare(shards)
         return [batch._replace(**own) for batch, own in zip(shards, changes, strict=True)]
@@ -185,6 +185,9 @@ class Updater:
 def _is_small(learner: Learner) -> bool:
     config, agents = learner.config, learner.spec.num_agents
     rows = config.replay.batch_size if learner.off_policy else config.env.num_envs
+    if config.network.entities and not config.network.blind:
+        # Attention is many small ops outside the recurrent loop, and they need fusing.
+        return False
     return agents <= _SMALL_TEAM and rows * agents <= _FEW_AGENT_ROWS
 
 

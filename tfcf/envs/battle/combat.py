@@ -24,7 +24,7 @@ def recover(roster: Roster, units: Units) -> Units:
     """Counts the timers down, and regenerates the living."""
     units = units | {"cooldown": tf.maximum(units["cooldown"] - 1, 0)}
     alive = tf.sign(units["health"])
-    if roster.regeneration.any():
+    if roster.has_regeneration:
         units["health"] = tf.minimum(units["health"] + alive * roster.regeneration, roster.health)
     if roster.has_shields:
         units["shield_wait"] = tf.maximum(units["shield_wait"] - 1, 0)
@@ -43,7 +43,7 @@ def heal(roster: Roster, units: Units, in_range: tf.Tensor) -> Units:
     heals = in_range & roster.is_healer & can_start & (missing > 0)
     most = tf.minimum(roster.healing, units["energy"] * _HEALTH_PER_ENERGY)
     amount = tf.where(heals, tf.minimum(missing, most), 0.0)
-    healers = np.flatnonzero(roster.is_healer)
+    healers = np.flatnonzero(roster.may_heal)
     treats = tf.equal(tf.gather(target, healers)[:, None], roster.index)
     gain = tf.reduce_sum(tf.where(treats, tf.gather(amount, healers)[:, None], 0.0), 0)
     return units | {
@@ -63,7 +63,7 @@ def fight(roster: Roster, units: Units, in_range: tf.Tensor, turn: tf.Tensor) ->
     fires = ready & (_wound(roster, units, covered & ready[:, None] & earlier)["health"] > 0)
     units = units | _wound(roster, units, covered & fires[:, None])
     units["cooldown"] = tf.where(fires, roster.cooldown, units["cooldown"])
-    if roster.blast.any():
+    if roster.has_blasts:
         units["health"] = tf.where(fires & (roster.blast > 0), 0.0, units["health"])
     return units
 
@@ -91,13 +91,13 @@ def _covered(roster: Roster, units: Units) -> tf.Tensor:
     """bool [U, U, B]: whom each unit's shot would hit."""
     x, y, target = units["x"], units["y"], units["target"]
     covered = tf.equal(target[:, None], roster.index)
-    if not (roster.blast.any() or roster.beam_length.any()):
+    if not (roster.has_blasts or roster.has_beams):
         return covered
-    if roster.blast.any():
+    if roster.has_blasts:
         dx, dy = x - x[:, None], y - y[:, None]
         in_blast = dx * dx + dy * dy <= (roster.blast[:, None] + roster.radius) ** 2
         covered |= in_blast & (roster.blast > 0)[:, None]
-    if roster.beam_length.any():
+    if roster.has_beams:
         half_length, half_width = roster.beam_length[:, None] / 2, roster.beam_width[:, None] / 2
         centre_x, centre_y = of_target(x, target), of_target(y, target)
         aim_x, aim_y = centre_x - x, centre_y - y
@@ -114,14 +114,14 @@ def _covered(roster: Roster, units: Units) -> tf.Tensor:
 def _wound(roster: Roster, units: Units, struck: tf.Tensor) -> Units:
     """The entries that change when the shots in bool `struck` [U, U, B] land."""
 
-    def total(per_shot: np.ndarray) -> tf.Tensor:
+    def total(per_shot: tf.Tensor | float) -> tf.Tensor:
         return tf.reduce_sum(tf.where(struck, per_shot * roster.hits[:, None], 0.0), 0)
 
     changes = {}
     if roster.has_shields:
         # Armour counts once for each hit that passes the shield. Hits that land together are
         # taken as equal, at their mean size.
-        damage, hits = total(roster.hit_damage), total(np.ones_like(roster.hit_damage))
+        damage, hits = total(roster.hit_damage), total(1.0)
         mean_hit = tf.maximum(damage / tf.maximum(hits, 1), _ROUNDING)
         passing = tf.maximum(damage - units["shield"], 0)
         whole_hits = tf.floor(passing / mean_hit)
@@ -130,6 +130,6 @@ def _wound(roster: Roster, units: Units, struck: tf.Tensor) -> Units:
         changes["shield"] = tf.maximum(units["shield"] - damage, 0)
         changes["shield_wait"] = tf.where(hits > 0, _SHIELD_WAIT, units["shield_wait"])
     else:
-        loss = total(np.maximum(roster.hit_damage - roster.armour, 0))
+        loss = total(tf.maximum(roster.hit_damage - roster.armour, 0))
     health = units["health"] - loss
     return changes | {"health": tf.where(health > _ROUNDING, health, 0.0)}

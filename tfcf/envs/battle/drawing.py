@@ -23,6 +23,8 @@ def draw(battle_map: BattleMap, world: dict[str, np.ndarray]) -> np.ndarray:
         canvas.box((x, y), (x + 1, y + 1), _FLOOR_STRIPE if (x + y) % 2 else FLOOR)
 
     units, n = battle_map.units, len(battle_map.allies)
+    if battle_map.pool:
+        units = tuple(battle_map.pool[kind] for kind in world["kind"])
     places = list(zip(world["x"].tolist(), world["y"].tolist(), strict=True))
     colours = [BLUE] * n + [RED] * len(battle_map.enemies)
     alive = world["health"] > 0

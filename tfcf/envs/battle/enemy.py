@@ -11,8 +11,25 @@ _NOT_A_HEALER = 2.0**24
 _NEVER = 2.0**100
 
 
-def choose_targets(roster: Roster, units: Units) -> tf.Tensor:
+def choose_targets(roster: Roster, units: Units, hunts: bool) -> tf.Tensor:
     """int32 [U, B]: the allies' targets as they were ordered, and the enemies' as they choose."""
+    n = roster.num_allies
+    cost = _hunting_cost(roster, units) if hunts else _marching_cost(roster, units)
+    chosen = _cheapest(tf.where((units["health"][:n] > 0) & roster.can_hit[n:, :n], cost, _NEVER))
+    if roster.may_heal[n:].any():
+        chosen = tf.where(roster.is_healer[n:], _choose_patients(roster, units), chosen)
+    return tf.concat([units["target"][:n], chosen], 0)
+
+
+def _hunting_cost(roster: Roster, units: Units) -> tf.Tensor:
+    """[M, N, B]. SMACv2's enemy takes the nearest ally on the whole map, and follows it."""
+    n = roster.num_allies
+    keeps = tf.equal(units["target"][n:, None], roster.index[:n])
+    return tf.where(keeps, 0.5, 1 + _squared_distances(units, slice(n, None), slice(n)))
+
+
+def _marching_cost(roster: Roster, units: Units) -> tf.Tensor:
+    """[M, N, B]. SMAC's enemy takes only an ally that is near it or attacks it."""
     n = roster.num_allies
     orders, previous = units["target"][:n], units["target"][n:]
     alive = units["health"] > 0
@@ -30,18 +47,13 @@ def choose_targets(roster: Roster, units: Units) -> tf.Tensor:
         cost = tf.where(keeps, tf.minimum(cost, _BEYOND_SCAN / 2), cost)
         cost *= np.where(roster.is_healer[:n], 1, _NOT_A_HEALER).astype(np.float32)
         keeps &= roster.is_healer[:n] | ~healer_lives
-    cost = tf.where(keeps, 0.5, cost)
-    chosen = _cheapest(tf.where(alive[:n] & roster.can_hit[n:, :n], cost, _NEVER))
-
-    if roster.is_healer[n:].any():
-        chosen = tf.where(roster.is_healer[n:], _choose_patients(roster, units), chosen)
-    return tf.concat([orders, chosen], 0)
+    return tf.where(keeps, 0.5, cost)
 
 
 def marching_speed(roster: Roster, units: Units, target: tf.Tensor) -> tf.Tensor | np.ndarray:
     """[U, B]: each unit's speed. An idle enemy healer does not overtake the team-mates near it."""
     scripted = roster.is_healer & ~roster.is_ally
-    if not scripted.any():
+    if not roster.may_heal[roster.num_allies :].any():
         return roster.speed
     escorts = _patients_in_scan(roster, units)
     slowest = tf.reduce_min(tf.where(escorts, roster.speed, np.inf), 1)
@@ -61,15 +73,15 @@ def _choose_patients(roster: Roster, units: Units) -> tf.Tensor:
 
 def _patients_in_scan(roster: Roster, units: Units) -> tf.Tensor:
     """bool [enemy healers, U, B]."""
-    healers = np.flatnonzero(roster.is_healer & ~roster.is_ally)
+    healers = np.flatnonzero(roster.may_heal & ~roster.is_ally)
     dx, dy = (units[axis] - tf.gather(units[axis], healers)[:, None] for axis in "xy")
-    in_scan = dx * dx + dy * dy < (roster.scan[healers, None] + roster.radius) ** 2
-    return in_scan & roster.can_heal[healers] & (units["health"] > 0)
+    in_scan = dx * dx + dy * dy < (tf.gather(roster.scan, healers)[:, None] + roster.radius) ** 2
+    return in_scan & tf.gather(roster.can_heal, healers) & (units["health"] > 0)
 
 
 def _healer_rows(roster: Roster) -> np.ndarray:
     """int [U]: an enemy healer's row in `_patients_in_scan`, and any valid row for other units."""
-    return np.maximum(np.cumsum(roster.is_healer & ~roster.is_ally) - 1, 0)
+    return np.maximum(np.cumsum(roster.may_heal & ~roster.is_ally) - 1, 0)
 
 
 def _squared_distances(units: Units, rows: slice, columns: slice) -> tf.Tensor:

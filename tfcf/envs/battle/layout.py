@@ -6,6 +6,7 @@ import numpy as np
 
 from tfcf.envs.battle.maps import BattleMap, Unit
 from tfcf.envs.battle.options import BattleOptions
+from tfcf.spec import Entities
 
 NO_OP, STOP, FIRST_MOVE, FIRST_TARGET = 0, 1, 2, 6
 MOVES = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
@@ -41,8 +42,9 @@ class Layout:
         observation: The blocks `move`, `enemies`, `allies` (self skipped), `own` and `time`.
         state: The blocks `allies`, `enemies`, `last_actions` and `time`. With
             `obs_instead_of_state` it has none: the state is then all observations joined.
-        ally_types, enemy_types: Each unit's type name, by index.
-        healers: The allies whose target actions name allies.
+        ally_types, enemy_types: Each unit's type name, by index. All alike if they are drawn.
+        healers: The allies whose target actions name allies, or may if they are drawn.
+        entities: The enemies and the allies in an observation, for the entity network.
     """
 
     def __init__(self, battle_map: BattleMap, options: BattleOptions) -> None:
@@ -51,6 +53,8 @@ class Layout:
         self.enemy_types = tuple(unit.name for unit in enemies)
         self.healers = tuple(i for i, unit in enumerate(allies) if unit.type.heals)
         last_patient = max(i for i in range(len(allies)) if i not in self.healers)
+        if any(unit.type.heals for unit in battle_map.pool):
+            self.healers = tuple(range(len(allies)))
         self.num_actions = FIRST_TARGET + max(len(enemies), last_patient + 1 if self.healers else 0)
 
         ally_type = [f"type_{name}" for name in battle_map.ally_type_order]
@@ -64,7 +68,8 @@ class Layout:
         ally_life, enemy_life = ["health", *_shield(allies)], ["health", *_shield(enemies)]
         enemy = ["attackable", *place, *enemy_life * options.obs_all_health, *enemy_type]
         ally = ["visible", *place, *ally_life * options.obs_all_health, *ally_type]
-        own = ally_life * (options.obs_own_health or options.obs_all_health) + ally_type
+        own = ally_life * (options.obs_own_health or options.obs_all_health)
+        own += ["x", "y"] * options.obs_own_pos + ally_type
         self.observation = _join(
             move=(1, move),
             enemies=(len(enemies), enemy),
@@ -73,6 +78,13 @@ class Layout:
             time=(1, ["time"] * options.obs_timestep_number),
         )
         self.observation_size = self.observation["time"].stop
+        self.entities = battle_entities(
+            len(move),
+            (len(enemies), len(enemy)),
+            (len(allies) - 1, len(self.observation["allies"].features)),
+            FIRST_TARGET,
+            bool(self.healers),
+        )
 
         self.state = _join(
             allies=(len(allies), ["health", "cooldown", "x", "y", *_shield(allies), *ally_type]),
@@ -83,6 +95,15 @@ class Layout:
         self.state_size = self.state["time"].stop
         if options.obs_instead_of_state:
             self.state, self.state_size = {}, len(allies) * self.observation_size
+
+
+def battle_entities(
+    start: int, enemies: tuple[int, int], allies: tuple[int, int], first_target: int, heals: bool
+) -> tuple[Entities, ...]:
+    """The two blocks that follow `start` move features, each given as (rows, features)."""
+    foes = Entities(start, *enemies, first_target)
+    mates = Entities(foes.stop, *allies, first_target if heals else None, teammates=True)
+    return (foes, mates) if mates.count else (foes,)
 
 
 def _numbered(name: str, count: int) -> list[str]:

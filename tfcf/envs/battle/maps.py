@@ -11,6 +11,7 @@ import numpy as np
 
 from tfcf.config.reading import read_yaml
 from tfcf.config.validation import did_you_mean, validate
+from tfcf.envs.battle.scenarios import LIMIT, RACES, SCENARIOS, SIDE
 from tfcf.envs.battle.schema import MAX_ARMY, Group, MapFile, Point, UnitType
 from tfcf.errors import UsageError
 
@@ -37,6 +38,8 @@ class BattleMap:
         enemies: In the order that the map lists them.
         walkable: bool [height, width], indexed by y and then x.
         ally_type_order, enemy_type_order: The type one-hots. Empty if neither army is mixed.
+        pool: In a SMACv2 scenario, the units from which each episode draws both armies. `allies`
+            and `enemies` then only count the places, and the enemy hunts.
     """
 
     name: str
@@ -47,6 +50,7 @@ class BattleMap:
     walkable: np.ndarray
     ally_type_order: tuple[str, ...]
     enemy_type_order: tuple[str, ...]
+    pool: tuple[Unit, ...] = ()
 
     @property
     def units(self) -> tuple[Unit, ...]:
@@ -58,16 +62,17 @@ def map_names() -> list[str]:
 
 
 def load_map(name_or_path: str | Path) -> BattleMap:
-    """A built-in map by its name in any case, or the map in a `.yaml` or `.yml` file."""
+    """A built-in map or scenario by its name in any case, or the map in a `.yaml` or `.yml` file."""
     path = Path(name_or_path).expanduser()
     if path.suffix.lower() in (".yaml", ".yml"):
         return _build(path.stem, read_yaml(path), str(path))
+    if (name := str(name_or_path).lower()) in SCENARIOS:
+        return _scenario(name)
     names = {name.lower(): name for name in map_names()}
-    name = names.get(str(name_or_path).lower())
-    if name is None:
-        problem = _unknown("map", str(name_or_path), map_names())
+    if name not in names:
+        problem = _unknown("map", str(name_or_path), [*map_names(), *SCENARIOS])
         raise UsageError(f"env.map: {problem} A map file's name ends in .yaml.")
-    return _build(name, _shipped("maps")[name], f"map {name}")
+    return _build(names[name], _shipped("maps")[names[name]], f"map {names[name]}")
 
 
 @functools.cache
@@ -78,6 +83,16 @@ def _shipped(name: str) -> Any:
 def _unknown(kind: str, name: str, known: Collection[str]) -> str:
     hint = did_you_mean(name, known)
     return f"there is no {kind} {name!r}.{hint} The choices are {', '.join(known)}."
+
+
+def _scenario(name: str) -> BattleMap:
+    race, allies, enemies = SCENARIOS[name]
+    order, middle, open_ground = RACES[race], (SIDE / 2, SIDE / 2), np.ones((SIDE, SIDE), bool)
+    pool = tuple(Unit(kind, UnitType(**_shipped("units")[kind]), *middle) for kind in order)
+    place = pool[:1]
+    return BattleMap(
+        name, LIMIT, place * allies, place * enemies, middle, open_ground, order, order, pool
+    )
 
 
 def _build(name: str, data: object, source: str) -> BattleMap:

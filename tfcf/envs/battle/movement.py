@@ -32,7 +32,7 @@ def avoid_bodies(
     yields = tf.where(units["health"] > 0, tf.where(moves, 0.5, 1.0), 0.0)
     x, y = units["x"] + dx, units["y"] + dy
     apart_x, apart_y = x[:, None] - x, y[:, None] - y
-    contact = (roster.radius[:, None] + roster.radius) * roster.collides
+    contact = roster.contact
     distance = tf.sqrt(apart_x * apart_x + apart_y * apart_y + _TINY)
     # Ending on a division makes XLA store this once. Fused into both sums, it is not vectorised.
     push = tf.maximum(contact - distance, 0) * yields / distance

@@ -14,6 +14,7 @@ from tfcf.envs.battle.layout import FIRST_TARGET, MOVES, SURROUNDINGS, Block, La
 from tfcf.envs.battle.maps import BattleMap
 from tfcf.envs.battle.options import BattleOptions
 from tfcf.envs.battle.roster import MAX_ENERGY, Roster, Units
+from tfcf.envs.battle.scenarios import SIGHT
 from tfcf.envs.task import View
 
 SIGHT_RANGE, TARGET_RANGE = 9.0, 6.0
@@ -31,31 +32,58 @@ class Sight:
         self._map, self._options, self._layout = battle_map, options, layout
         self._roster, self._ground = roster, ground
         self._types = layout.ally_types + layout.enemy_types
+        self._sight_range, self._target_range = SIGHT_RANGE, TARGET_RANGE
+        if options.use_unit_ranges:
+            sight = roster.each(lambda unit: SIGHT[unit.name])
+            reach = tf.maximum(roster.range, options.min_attack_range)
+            self._sight_range, self._target_range = (
+                each[: roster.num_allies, None] for each in (sight, reach)
+            )
 
-    def view(self, units: Units, last_actions: tf.Tensor, steps: tf.Tensor) -> View:
-        """`last_actions` is int32 [N, B], and `steps` int32 [B]."""
+    def in_sight(self, units: Units) -> tf.Tensor:
+        """bool [N, U, B]: the living units within each living ally's sight."""
+        _, _, distance, both_alive = self._pairs(units)
+        return both_alive & (distance < self._sight_range)
+
+    def in_target_range(self, units: Units) -> tf.Tensor:
+        """bool [N, U, B]: the living units that are near enough for each living ally's order."""
+        _, _, distance, both_alive = self._pairs(units)
+        return both_alive & (distance <= self._target_range)
+
+    def view(
+        self, units: Units, last_actions: tf.Tensor, steps: tf.Tensor, may_see: tf.Tensor | None
+    ) -> View:
+        """`last_actions` is int32 [N, B], `steps` int32 [B], and `may_see` that of `spotting`."""
         roster, n = self._roster, self._roster.num_allies
         alive = units["health"] > 0
-        dx, dy = (units[axis] - units[axis][:n, None] for axis in "xy")
-        distance = tf.sqrt(dx * dx + dy * dy)
-        both_alive = alive[:n, None] & alive
+        dx, dy, distance, both_alive = self._pairs(units)
         can_move = self._can_move(units) & alive[:n, None]
-        can_target = self._can_target(both_alive & (distance <= TARGET_RANGE))
-        legal = tf.concat([~alive[:n, None], alive[:n, None], can_move, can_target], 1)
+        can_target = self._can_target(self.in_target_range(units))
+        may_target = can_target if self._options.action_mask else self._can_target(both_alive)
+        legal = tf.concat([~alive[:n, None], alive[:n, None], can_move, may_target], 1)
 
-        life = {"health": units["health"] / roster.health}
+        traits = {"health": units["health"] / roster.health}
         if roster.has_shields:
-            life["shield"] = units["shield"] / np.where(roster.shield > 0, roster.shield, 1)
+            traits["shield"] = units["shield"] / tf.where(roster.shield > 0, roster.shield, 1.0)
+        for name in self._map.ally_type_order if self._map.pool else ():
+            traits[f"type_{name}"] = roster.each(lambda unit, name=name: unit.name == name)
         actions = np.arange(self._layout.num_actions, dtype=np.int32)[:, None]
         action = _number(tf.equal(last_actions[:, None], actions))
         time = _number(steps)[None] / self._map.limit
 
-        visible = _number(both_alive & (distance < SIGHT_RANGE))
+        in_sight = self.in_sight(units)
+        if may_see is not None:
+            spotted = in_sight[:, n:] & tf.transpose(may_see, [1, 0, 2])
+            in_sight = tf.concat([in_sight[:, :n], spotted], 1)
+        visible = _number(in_sight)
         place = {"distance": distance, "dx": dx, "dy": dy}
-        planes = {name: visible * (value / SIGHT_RANGE) for name, value in place.items()}
-        planes |= {name: visible * value for name, value in life.items()}
+        planes = {name: visible * (value / self._sight_range) for name, value in place.items()}
+        planes |= {name: visible * value for name, value in traits.items()}
         planes |= {"visible": visible, "move": _number(can_move), "time": time}
         planes["attackable"] = visible[:, n:] * _number(can_target[:, : roster.size - n])
+        if self._options.obs_own_pos:
+            sides = {"x": self._ground.width, "y": self._ground.height}
+            planes |= {axis: visible * (units[axis] / side) for axis, side in sides.items()}
         if self._options.obs_last_action:
             planes["action"] = visible[:, :n, None] * action
         if self._options.obs_pathing_grid or self._options.obs_terrain_height:
@@ -65,9 +93,15 @@ class Sight:
         if self._options.obs_instead_of_state:
             state = tf.reshape(observations, [-1, self._layout.state_size])
         else:
-            planes = self._unit_planes(units, life) | {"action": action, "time": time}
+            planes = self._unit_planes(units, traits) | {"action": action, "time": time}
             state = self._state(_Table(planes))
         return View(observations, state, tf.transpose(legal, [2, 0, 1]), tf.transpose(alive[:n]))
+
+    def _pairs(self, units: Units) -> tuple[tf.Tensor, ...]:
+        """From each ally to each unit, [N, U, B]: dx, dy, the distance, and whether both live."""
+        n, alive = self._roster.num_allies, units["health"] > 0
+        dx, dy = (units[axis] - units[axis][:n, None] for axis in "xy")
+        return dx, dy, tf.sqrt(dx * dx + dy * dy), alive[:n, None] & alive
 
     def _can_move(self, units: Units) -> tf.Tensor:
         """bool [N, 4, B]."""
@@ -100,14 +134,14 @@ class Sight:
             "height": _number(alive & off_map),
         }
 
-    def _unit_planes(self, units: Units, life: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def _unit_planes(self, units: Units, traits: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         roster, ground = self._roster, self._ground
         cooldown = units["cooldown"] / roster.cooldown
         if self._layout.healers:
             cooldown = tf.where(roster.is_healer, units["energy"] / MAX_ENERGY, cooldown)
         x, y = units["x"] / ground.width - 0.5, units["y"] / ground.height - 0.5
         alive = tf.sign(units["health"])
-        planes = life | {"cooldown": cooldown, "x": x, "y": y}
+        planes = traits | {"cooldown": cooldown, "x": x, "y": y}
         return {name: alive * value for name, value in planes.items()} | {"visible": alive}
 
     def _observations(self, table: "_Table") -> tf.Tensor:
@@ -141,7 +175,8 @@ class Sight:
         """Points the entries of `index` in `block` at the table rows of the units `members`."""
         for feature in block.features:
             kind, _, detail = feature.partition("_")
-            if kind == "type":
+            if kind == "type" and not self._map.pool:
+                # Fixed types need no plane: a bit is the unit's visibility, or the zero row.
                 source = rows["visible"][members] * [self._types[j] == detail for j in members]
             elif kind == "action":
                 source = rows["action"][members, int(detail)]
