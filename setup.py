@@ -16,10 +16,12 @@ EXTRAS["dev"] = [
     *EXTRAS["all"],
     "build",
     "import-linter",
+    "lbforaging>=2.0",
     "mypy",
     "pytest",
     "pytest-xdist",
     "ruff",
+    "rware>=2.0",
     "setuptools>=70.1",
 ]
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.analysis.saved_run import SavedRun
-from tfcf.envs.python.codec import TeamCodec
+from tfcf.envs.python.codec import MASK, TeamCodec
 from tfcf.errors import UsageError
 from tfcf.learners.base import Decision, Learner
 from tfcf.networks.actor import Step
@@ -37,11 +37,17 @@ class Policy:
         """Observations by agent -> actions by agent. `infos` is needed if it holds the masks.
 
         A team of one may be given a bare observation and info, and then gives a bare action.
+        A team of several may be given a tuple, as Gymnasium's have them, and then gives a tuple.
         """
         names = [agent.name for agent in self._learner.spec.agents]
         by_agent = isinstance(observations, Mapping) and set(map(str, observations)) <= set(names)
         if not by_agent and len(names) == 1:
             return self.act({names[0]: observations}, {names[0]: infos or {}}, greedy)[names[0]]
+        if isinstance(observations, tuple | list) and len(observations) == len(names):
+            masks = (infos or {}).get(MASK)
+            own = {} if masks is None else {n: {MASK: m} for n, m in zip(names, masks, strict=True)}
+            actions = self.act(dict(zip(names, observations, strict=True)), own, greedy)
+            return tuple(actions[name] for name in names)
         if not isinstance(observations, Mapping):
             raise UsageError(f"act takes a dict of observations by agent, for {', '.join(names)}.")
         seen, legal, present = (x[None] for x in self._codec.encode(observations, infos))

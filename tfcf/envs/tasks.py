@@ -8,6 +8,9 @@ from tfcf.config.validation import did_you_mean, validate
 from tfcf.envs.battle.maps import load_map
 from tfcf.envs.battle.options import battle_options
 from tfcf.envs.battle.simulator import Battle
+from tfcf.envs.grids.foraging import Foraging, ForagingOptions
+from tfcf.envs.grids.ids import foraging_id, warehouse_id
+from tfcf.envs.grids.warehouse import Warehouse
 from tfcf.envs.matrix import Matrix, MatrixOptions
 from tfcf.envs.spread import Spread, spread_options
 from tfcf.envs.task import Task
@@ -15,7 +18,7 @@ from tfcf.envs.task_check import check_task
 from tfcf.errors import UsageError
 from tfcf.imports import import_object
 
-BUILT_IN = ("smac", "spread", "matrix")
+BUILT_IN = ("smac", "lbf", "rware", "spread", "matrix")
 
 
 def make_task(env: EnvConfig) -> Task:
@@ -26,6 +29,15 @@ def make_task(env: EnvConfig) -> Task:
     if env.name == "smac":
         battle_map = load_map(env.map)
         return Battle(battle_map, battle_options(env.kwargs, bool(battle_map.pool)), env.start)
+    if env.name == "lbf":
+        return Foraging(foraging_id(env.id), validate(ForagingOptions, env.kwargs, "env.kwargs"))
+    if env.name == "rware":
+        if env.kwargs:
+            raise UsageError(
+                f"env.kwargs: {', '.join(env.kwargs)}: the built-in rware takes no arguments. For "
+                "the package's, set env.name to gymnasium and put rware: before env.id."
+            )
+        return Warehouse(warehouse_id(env.id))
     if env.name == "spread":
         return Spread(spread_options(env.kwargs))
     if env.name == "matrix":

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from tfcf.config.schema import EnvConfig
+from tfcf.config.validation import validate
 from tfcf.envs.python.codec import action_space_of
 from tfcf.envs.task import Outcome, Task, View
 from tfcf.envs.tasks import BUILT_IN, make_task
@@ -18,16 +19,16 @@ ByAgent = dict[str, Any]
 
 
 def parallel_env(name: str, render_mode: str | None = None, **kwargs: Any) -> "TaskEnv":
-    """The task `smac`, `spread`, `matrix` or `module:Class` as a PettingZoo `ParallelEnv`.
+    """A built-in task, or `module:Class`, as a PettingZoo `ParallelEnv`.
 
-    `kwargs` are the task's `env.kwargs`, and for `smac` also `map`. `render_mode` is None or
-    "rgb_array".
+    `kwargs` are the task's `env.kwargs`; for `smac` also `map` and `start`, and for `lbf` and
+    `rware` also `id`. `render_mode` is None or "rgb_array".
     """
     if render_mode not in (None, "rgb_array"):
         raise UsageError(f"render_mode must be 'rgb_array' or None, but is {render_mode!r}.")
-    env = EnvConfig(name=name, kwargs=kwargs)
-    if name == "smac" and "map" in kwargs:
-        env = EnvConfig(map=str(kwargs.pop("map")), kwargs=kwargs)
+    own_keys = {"smac": ("map", "start"), "lbf": ("id",), "rware": ("id",)}.get(name, ())
+    keys = {key: str(kwargs.pop(key)) for key in own_keys if key in kwargs}
+    env = validate(EnvConfig, {"name": name, "kwargs": kwargs, **keys}, "parallel_env")
     return TaskEnv(make_task(env), name, render_mode)
 
 

@@ -3,30 +3,26 @@
 import numpy as np
 
 from tfcf.config.schema import EnvConfig
+from tfcf.envs.battle.known import known_battle
 from tfcf.envs.battle.layout import FIRST_MOVE, FIRST_TARGET, MOVES, SURROUNDINGS, Block, Layout
-from tfcf.envs.battle.maps import BattleMap, load_map, map_names
-from tfcf.envs.battle.options import BattleOptions
+from tfcf.envs.battle.maps import BattleMap
 from tfcf.replay.relabeling import Symmetry
 from tfcf.replay.spread_symmetries import mates_order, swaps
 from tfcf.spec import EnvSpec
 
 
 def battle_symmetries(env: EnvConfig, spec: EnvSpec) -> dict[str, list[Symmetry]]:
-    """None for a layout that is not known: SMACv2's, or that of a map that only the game has."""
-    shipped = env.map.lower() in {name.lower() for name in map_names()}
-    if env.backend == "smacv2" or not (shipped or env.backend == "builtin"):
+    """None for a layout that only the game has."""
+    if not (known := known_battle(env, spec)):
         return {}
-    battle_map = load_map(env.map)
-    known = {key: value for key, value in env.kwargs.items() if key in BattleOptions.model_fields}
-    options = BattleOptions(**known)
-    layout = Layout(battle_map, options)
-    sizes = (layout.observation_size, layout.state_size, layout.num_actions)
-    if sizes != (spec.observation_size, spec.state_size, spec.num_actions):
-        return {}
+    battle_map, options, layout = known
     allies, enemies = np.arange(len(layout.ally_types)), np.arange(len(layout.enemy_types))
     # The pathing grid is sampled from a unit's cell, which mirrors only under whole offsets.
     samples = options.obs_pathing_grid or options.obs_terrain_height
     axes = [] if samples and options.move_amount % 1 else _mirror_axes(battle_map)
+    if options.obs_own_pos and not layout.state:
+        # Mirroring would move a dead agent's position off 0, and this state would show that.
+        axes = []
     mirrors = {"mirror": [_symmetry(layout, allies, enemies, axis) for axis in axes]}
     if layout.healers:
         # SMAC shows a healer, in enemy j's row, whether it can heal ally j. No order keeps that.
@@ -83,6 +79,9 @@ def _symmetry(
         blocks = layout.observation
         for agent, vector in enumerate(rows):
             move_block(vector, blocks["move"], np.arange(1))
+            if axis is not None and "x" in blocks["own"].features:
+                position = blocks["own"].column("xy"[axis])
+                vector[position] = 1 - vector[position]
             move_block(vector, blocks["enemies"], enemies)
             move_block(vector, blocks["allies"], mates_order(allies, agent))
         return rows

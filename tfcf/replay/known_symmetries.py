@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from tfcf.config.schema import EnvConfig
 from tfcf.config.validation import did_you_mean
+from tfcf.envs.grids import ids
 from tfcf.errors import UsageError
 from tfcf.imports import import_object
 from tfcf.replay.battle_symmetries import battle_symmetries
+from tfcf.replay.grid_symmetries import foraging_symmetries, warehouse_symmetries
 from tfcf.replay.relabeling import Symmetry
 from tfcf.replay.spread_symmetries import spread_symmetries
 from tfcf.spec import EnvSpec
@@ -17,10 +19,16 @@ _ON_REQUEST = "allies"
 
 def known_symmetries(env: EnvConfig, spec: EnvSpec) -> dict[str, list[Symmetry]]:
     """The generators of each kind that this environment has."""
+    # A package's own arguments can change its layout.
+    is_plain_package = env.name == "gymnasium" and not env.kwargs
     if env.name == "smac":
         found = battle_symmetries(env, spec)
     elif env.name == "spread" or (env.name == "pettingzoo" and "simple_spread_v" in str(env.id)):
         found = spread_symmetries(env.kwargs, spec)
+    elif env.name == "lbf" or (is_plain_package and ids.is_foraging_id(env.id)):
+        found = foraging_symmetries(ids.foraging_id(env.id))
+    elif env.name == "rware" or (is_plain_package and ids.is_warehouse_id(env.id)):
+        found = warehouse_symmetries(ids.warehouse_id(env.id))
     else:
         found = {}
     return {name: generators for name, generators in found.items() if generators}

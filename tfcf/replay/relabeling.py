@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,17 @@ class Symmetry:
     state: Move | None = None
     actions: Move | None = None
     agents: Sequence[int] | None = None
+
+
+@dataclass(frozen=True)
+class PackedSymmetry(Symmetry):
+    """For lists that a task sorts by their contents, which no fixed reordering can follow.
+
+    Attributes:
+        repack: Sorts a tensor of moved observations, or of moved states, as the task would.
+    """
+
+    repack: Callable[[Any], Any] | None = None
 
 
 class Shuffle(NamedTuple):

@@ -11,7 +11,7 @@ from tfcf.config.transforms import SymmetryOptions
 from tfcf.envs.task import Task
 from tfcf.errors import UsageError
 from tfcf.replay.known_symmetries import find_symmetries
-from tfcf.replay.relabeling import Relabeling, Shuffle, products
+from tfcf.replay.relabeling import PackedSymmetry, Relabeling, Shuffle, products
 from tfcf.replay.transform import CONSISTENCY, Context, Transform
 
 if TYPE_CHECKING:
@@ -37,12 +37,13 @@ class SymmetricCopies(Transform):
             self.stage = "sample"
         symmetries = find_symmetries(learner.config.env, spec, self.options.use)
         self.relabelings = products([Relabeling.of(s, spec, name) for name, s in symmetries])
+        self._repack = next((s.repack for _, s in symmetries if isinstance(s, PackedSymmetry)), None)
 
     def apply(self, batch: Batch, context: Context) -> Batch:
         count, consistency = len(self.relabelings), self.options.consistency
         draws = ops.uniform(context.keys, (self.options.copies,))
         copies = [
-            self.mark(relabel(batch, self.relabelings, picks), new_history=True).replace(keys=keys)
+            self.mark(self.moved(batch, picks), new_history=True).replace(keys=keys)
             for picks, keys in zip(
                 tf.unstack(tf.minimum(tf.cast(draws * count, tf.int32), count - 1), axis=1),
                 (ops.fold(context.keys, index) for index in range(self.options.copies)),
@@ -55,6 +56,13 @@ class SymmetricCopies(Transform):
             weights = {CONSISTENCY: consistency * played}
             copies = [copy.replace(extras=copy.extras | weights) for copy in copies]
         return batch.interleave(*copies)
+
+    def moved(self, batch: Batch, picks: tf.Tensor) -> Batch:
+        """Row b as the task would show it under `self.relabelings[picks[b]]`."""
+        batch = relabel(batch, self.relabelings, picks)
+        if repack := self._repack:
+            return batch.replace(observations=repack(batch.observations), state=repack(batch.state))
+        return batch
 
 
 def relabel(batch: Batch, relabelings: list[Relabeling], picks: tf.Tensor) -> Batch:

@@ -105,7 +105,9 @@ class RunFolder:
 
 def require_same_job(stored: dict[str, Any], config: Config) -> None:
     """Refuses to resume under a config that the checkpoint was not made with."""
-    before, now = _flat(stored), _flat(config.model_dump(mode="json"))
+    # A key that is newer than the checkpoint had, in effect, its default.
+    before = _flat(Config().model_dump(mode="json", exclude={"learner"})) | _flat(stored)
+    now = _flat(config.model_dump(mode="json"))
     changed = [
         f"{key} was {before[key]!r} and is now {value!r}"
         for key, value in now.items()

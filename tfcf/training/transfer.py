@@ -1,5 +1,6 @@
 """`train.init_from`: starts a learner from another run's weights."""
 
+from tfcf.config.schema import NetworkConfig
 from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.variables import TARGET_PREFIX
@@ -42,6 +43,8 @@ def take_weights(learner: Learner, checkpoint: checkpoints.Checkpoint, source: s
 def _advice(learner: Learner, checkpoint: checkpoints.Checkpoint) -> str:
     before, now = checkpoint.header["config"], learner.config.model_dump(mode="json")
     keys = [("learner", "sharing"), *(("network", key) for key in now["network"])]
+    # A key that is newer than the checkpoint had, in effect, its default.
+    before = before | {"network": NetworkConfig().model_dump(mode="json") | before["network"]}
     changed = [
         f"{section}.{key}: {before[section][key]}"
         for section, key in keys

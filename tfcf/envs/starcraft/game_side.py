@@ -74,14 +74,22 @@ class StarCraft:
         random.seed(seed)
         seed_distributions(vars(self.env).get("env_key_to_distribution_map", {}))
 
-    def describe(self) -> dict[str, int]:
+    def describe(self) -> dict[str, Any]:
         info = self.env.get_env_info()
         names = ("n_agents", "n_actions", "obs_shape", "state_shape", "episode_limit")
-        sizes = {name: int(info[name]) for name in names}
+        sizes: dict[str, Any] = {name: int(info[name]) for name in names}
         if self.is_v1 and self.kwargs.get("obs_timestep_number"):  # SMAC forgets to count it.
             sizes["obs_shape"] += 1
         if self.kwargs.get("obs_instead_of_state"):
             sizes["state_shape"] = sizes["n_agents"] * sizes["obs_shape"]
+        if hasattr(self.env, "get_obs_enemy_feats_size") and self.kwargs.get("obs_starcraft", True):
+            sizes["blocks"] = (
+                int(self.env.get_obs_move_feats_size()),
+                tuple(map(int, self.env.get_obs_enemy_feats_size())),
+                tuple(map(int, self.env.get_obs_ally_feats_size())),
+                int(self.env.n_actions_no_attack),
+                self.env.map_type in ("MMM", "terran_gen"),
+            )
         return sizes
 
     def reset(self) -> tuple:
@@ -164,7 +172,7 @@ class Server:
         self.game: Any = None
         self.unplayed: tuple[int, tuple] | None = None
 
-    def describe(self, settings: dict[str, Any]) -> dict[str, int]:
+    def describe(self, settings: dict[str, Any]) -> dict[str, Any]:
         self.open(settings, 0)
         return self.game.describe()
 

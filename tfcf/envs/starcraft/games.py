@@ -1,5 +1,6 @@
 """Steps outside SMAC games at once, each in a process of its own, and restarts those that fail."""
 
+import dataclasses
 import random
 import time
 import warnings
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tfcf.config.schema import EnvConfig
-from tfcf.envs.battle.layout import NO_OP
+from tfcf.envs.battle.known import known_battle
+from tfcf.envs.battle.layout import NO_OP, battle_entities
 from tfcf.envs.host import HostStep
 from tfcf.envs.python.arrays import check_seeds, clear_outcome, copy_of, lay_out, store_actions
 from tfcf.envs.python.child import CLOSE_SECONDS, START_SECONDS, Child, ChildDied, ready, stop
@@ -23,6 +25,7 @@ from tfcf.spec import AgentSpec, EnvSpec
 # Restarts of one game, with no whole episode between them, after which the run gives up.
 MOST_RESTARTS = 3
 _NOTES = {"smaclite": "This is SMAClite: its scores are not StarCraft II scores."}
+_NO_VARIED_STARTS = "The game places the units itself, so env.start has no effect here."
 
 
 class _Game:
@@ -79,7 +82,8 @@ class GameEnvs:
         except BaseException:
             self.close()
             raise
-        self.spec = EnvSpec(
+        notes = [_NOTES.get(env.backend), _NO_VARIED_STARTS if env.start == "varied" else None]
+        spec = EnvSpec(
             agents=tuple(
                 AgentSpec(f"agent_{i}", sizes["obs_shape"], (sizes["n_actions"],))
                 for i in range(sizes["n_agents"])
@@ -89,8 +93,12 @@ class GameEnvs:
             has_wins=True,
             episode_limit=sizes["episode_limit"],
             backend=env.backend,
-            note=_NOTES.get(env.backend, ""),
+            note="\n".join(filter(None, notes)),
         )
+        entities = battle_entities(*sizes["blocks"]) if "blocks" in sizes else ()
+        if not entities and (known := known_battle(env, spec)):
+            entities = known.layout.entities
+        self.spec = dataclasses.replace(spec, entities=entities)
         self.codec = TeamCodec.for_spec(self.spec).to_json()
         self._limit = sizes["episode_limit"]
         self._reward_scale = self.spec.num_agents if env.team_reward == "sum" else 1

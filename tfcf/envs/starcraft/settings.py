@@ -7,18 +7,14 @@ from typing import Any
 
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.battle.maps import map_names
+from tfcf.envs.battle.options import SMACV2_BENCHMARK
+from tfcf.envs.battle.scenarios import NEVER_ALONE, RACES, SCENARIOS, SIDE, WEIGHTS
 from tfcf.errors import UsageError
 
 _RESERVED = {
     "map_name": "set env.map instead",
     "seed": "every game's seed follows from the run's `seed`",
     "continuing_episode": "it is always on, to tell time limits from true ends",
-}
-# The teams of SMACv2's benchmark. The last unit is the rare one.
-_TEAMS = {
-    "10gen_protoss": ["stalker", "zealot", "colossus"],
-    "10gen_terran": ["marine", "marauder", "medivac"],
-    "10gen_zerg": ["zergling", "hydralisk", "baneling"],
 }
 
 
@@ -41,8 +37,9 @@ def game_settings(env: EnvConfig) -> dict[str, Any]:
         raise UsageError(f"env.kwargs.{key} cannot be set: {_RESERVED[key]}.")
     name = {name.lower(): name for name in map_names()}.get(env.map.lower(), env.map)
     kwargs = dict(env.kwargs)
-    scoring = "smaclite" if env.backend == "smaclite" else "smac"
-    if kwargs.pop("scoring", scoring) != scoring:
+    scoring = "smac" if env.backend == "starcraft2" else env.backend
+    accepted = (scoring, "smac") if env.backend == "smacv2" else (scoring,)
+    if kwargs.pop("scoring", scoring) not in accepted:
         raise UsageError(
             f"env.kwargs.scoring: only the builtin backend has a choice, and {env.backend} always "
             f"scores as {scoring}. Set it to that, or leave it out."
@@ -50,28 +47,41 @@ def game_settings(env: EnvConfig) -> dict[str, Any]:
     if "difficulty" in kwargs:  # SMAC wants text, and YAML reads 7 as a number.
         kwargs["difficulty"] = str(kwargs["difficulty"])
     if env.backend == "smacv2":
-        kwargs = _with_benchmark_defaults(name, kwargs)
+        name, kwargs = _smacv2_settings(name, kwargs)
+    elif name.lower() in SCENARIOS:
+        raise UsageError(
+            f"env.map: {name} is a SMACv2 scenario, which {env.backend} does not have. Set "
+            "env.backend to builtin or smacv2."
+        )
     elif env.backend == "smaclite":  # `LiteLayout` deals with the rest.
         kwargs = {key: value for key, value in kwargs.items() if key == "use_cpp_rvo2"}
     path = list(map(str, sys.path)) if env.python is None else []
     return {"backend": env.backend, "map": name, "kwargs": kwargs, "path": path}
 
 
-def _with_benchmark_defaults(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+def _smacv2_settings(name: str, kwargs: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The package's name for the map, and its arguments with the benchmark's as defaults."""
     own = kwargs.get("capability_config", {})
     if not isinstance(own, dict):
         raise UsageError(f"env.kwargs.capability_config must be a mapping, not {own!r}.")
-    if name not in _TEAMS:
-        return kwargs | {"capability_config": own}
+    race, sizes = name.removeprefix("10gen_"), {"n_units": 5, "n_enemies": 5}
+    if scenario := SCENARIOS.get(name.lower()):
+        race, sizes = scenario.race, {"n_units": scenario.allies, "n_enemies": scenario.enemies}
+        for key in (key for key, size in sizes.items() if own.get(key, size) != size):
+            raise UsageError(
+                f"env.kwargs.capability_config.{key}: {name} has {sizes[key]}. For other sizes, "
+                f"set env.map to 10gen_{race}."
+            )
+    elif name not in (f"10gen_{each}" for each in RACES):
+        return name, kwargs | {"capability_config": own}
     team_gen: dict[str, Any] = {
         "dist_type": "weighted_teams",
-        "unit_types": _TEAMS[name],
-        "weights": [0.45, 0.45, 0.1],
+        "unit_types": list(RACES[race]),
+        "weights": list(WEIGHTS),
         "observe": True,
     }
-    if name != "10gen_protoss":
-        team_gen["exception_unit_types"] = _TEAMS[name][-1:]
-    positions = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32}
-    benchmark = {"n_units": 5, "n_enemies": 5, "team_gen": team_gen, "start_positions": positions}
-    defaults = {"obs_own_pos": True, "use_unit_ranges": True}
-    return defaults | kwargs | {"capability_config": benchmark | own}
+    if exceptions := [unit for unit in RACES[race] if unit in NEVER_ALONE]:
+        team_gen["exception_unit_types"] = exceptions
+    positions = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": SIDE, "map_y": SIDE}
+    benchmark = sizes | {"team_gen": team_gen, "start_positions": positions}
+    return f"10gen_{race}", SMACV2_BENCHMARK | kwargs | {"capability_config": benchmark | own}

@@ -1,0 +1,27 @@
+seed: 0
+env:
+  name: lbf
+  id: Foraging-2s-10x10-3p-3f-v3
+  kwargs: {old_food_rule: true}
+  num_envs: 128
+learner:
+  name: mappo
+  lr: 2e-3
+  critic_lr: 2e-3
+  lr_decay_steps: 5_000_000
+  td_lambda: 0.8
+  entropy: 0.02
+  epochs: 2
+  minibatches: 4
+network:
+  recurrent: none
+  hidden: 64
+  critic_hidden: 64
+train:
+  total_steps: 5_000_000
+  rollout_length: 32
+  checkpoint_every: 1_000_000
+  log_every: 50_000
+eval:
+  every: 500_000
+  episodes: 512

@@ -1,0 +1,1 @@
+"""Exact copies of the grid-world benchmarks: Level-Based Foraging and the warehouse."""
