@@ -106,7 +106,7 @@ def battle(map_name, envs, seconds):
     # isort: split
     import tensorflow as tf
 
-    task = make_task(tfcf.load_config(None, {"env.map": map_name}).env)
+    task = make_task(tfcf.load_config(None, {"env.map": map_name, "env.start": "varied"}).env)
 
     def advance(t, world, keys, checksum):
         view, keys = task.observe(world), ops.fold(keys, t)
@@ -137,7 +137,9 @@ def smax(map_name, envs, seconds):
     import jaxmarl
     from jaxmarl.environments.smax import map_name_to_scenario
 
-    env = jaxmarl.make("HeuristicEnemySMAX", scenario=map_name_to_scenario(map_name))
+    # SMAX has one SMACv2 scenario of that size, which mixes the races.
+    name = "smacv2_5_units" if map_name == "protoss_5_vs_5" else map_name
+    env = jaxmarl.make("HeuristicEnemySMAX", scenario=map_name_to_scenario(name))
 
     def advance(world, key):
         step_key, *keys = jax.random.split(key, 1 + env.num_agents)

@@ -4,6 +4,7 @@ python benchmarks/speed.py jobs         # coma_smac, and the jobs that are compa
 python benchmarks/speed.py learners     # COMA, IAC and IQL on 3m, 2s3z and 27m_vs_30m
 python benchmarks/speed.py simulator    # add --jaxmarl-python PATH if JaxMARL lives elsewhere
 python benchmarks/speed.py workers      # mpe2 spread with two workers, against mpe2 alone
+python benchmarks/speed.py grids        # LBF and RWARE built in, against their packages
 python benchmarks/speed.py growth       # ten times the environments, and ten times the length
 python benchmarks/speed.py replicas     # one GPU, then two, four...
 """
@@ -95,7 +96,7 @@ def simulator(flags):
     finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('jaxmarl'))"
     has_jaxmarl = subprocess.run([python, "-c", finds], check=False).returncode == 0
     table("Map, 1,024 environments", "tfcf, steps/s", "JaxMARL's SMAX", "Ratio")
-    for map_name in MAPS[:2]:
+    for map_name in (*MAPS[:2], "protoss_5_vs_5"):
         arguments = {"map_name": map_name, "envs": 1024, "seconds": flags.seconds}
         ours = probe("battle", **arguments)["speed"]
         if has_jaxmarl:
@@ -111,6 +112,22 @@ def workers(flags):
     speed = train("coma_mpe_spread", {"train.total_steps": 60_000, "eval.episodes": 1})
     table("Two processes of mpe2 alone, steps/s", "Training with two workers", "Share")
     row(alone, speed["steps_per_second"], f"{speed['steps_per_second'] / alone:.0%}")
+
+
+def grids(flags):
+    table("MAPPO on", "Built in, steps/s", "The package, with two workers", "Ratio")
+    for config, env_id in (
+        ("mappo_lbf", "lbforaging:Foraging-2s-10x10-3p-3f-v3"),
+        ("mappo_rware", "rware:rware-tiny-4ag-v2"),
+    ):
+        brief = {"env.id": env_id, "env.kwargs": {}, "eval.episodes": 1, "eval.every": 0}
+        brief |= {"train.log_every": 10_000}
+        package = {"env.name": "gymnasium", "env.workers": 2, "train.total_steps": 60_000}
+        ours, theirs = (
+            train(config, brief | keys)["steps_per_second"]
+            for keys in ({"train.total_steps": 600_000}, package)
+        )
+        row(env_id, ours, theirs, f"{ours / theirs:.1f}")
 
 
 def growth(flags):
@@ -132,7 +149,7 @@ def replicas(flags):
         row(count, speeds[-1], f"{speeds[-1] / speeds[0]:.2f}")
 
 
-PARTS = {f.__name__: f for f in (jobs, learners, simulator, workers, growth, replicas)}
+PARTS = {f.__name__: f for f in (jobs, learners, simulator, workers, grids, growth, replicas)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -5,13 +5,14 @@ env:
   name: smac
   map: 3m
   backend: builtin
+  start: varied
   num_envs: 8
 learner:
   name: coma
   gamma: 0.95
   lr: 2e-3
   critic_lr: 3e-3
-  lr_decay_steps: 50_000
+  lr_decay_steps: 100_000
   critic_steps: 4
   target_rate: 0.5
   return_share: 0.5  # counts only without the branches
@@ -21,12 +22,12 @@ learner:
 network:
   recurrent: none
   critic_hidden: 64
+  normalize_inputs: true
 replay:
   counterfactual:
     - branch: {feeds: all, weight: 30, depth: 8, actions: 3}
 train:
-  total_steps: 50_000
+  total_steps: 100_000
   rollout_length: 32
 eval:
-  every: 5_000
-  greedy: false  # a greedy team plays nearly the same battle every time, and wins all or none
+  every: 10_000

@@ -5,18 +5,19 @@ env:
   name: smac
   map: 3m
   backend: builtin
+  start: varied
   num_envs: 64
 learner:
   name: coma
-  gamma: 0.97  # at 0.99, a critic that overrates running out the clock corrects itself too slowly
-  lr: 1.5e-3
+  gamma: 0.99
+  lr: 2e-3
   critic_lr: 3e-3
-  lr_decay_steps: 1_500_000
-  td_lambda: 0.8
+  lr_decay_steps: 3_000_000
+  td_lambda: 0.9
   target_rate: 0.5
   dueling: true
-  return_share: 0.5
-  entropy: 0.02
+  return_share: 1.0
+  entropy: 0.08  # with little, the team settles on the blind policy: see docs/results.md
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000
@@ -24,8 +25,10 @@ network:
   recurrent: gru
   hidden: 64
   critic_hidden: 64
+  normalize_inputs: true
 train:
-  total_steps: 1_500_000
+  total_steps: 3_000_000
   rollout_length: 32
 eval:
   episodes: 256
+  every: 300_000

@@ -5,27 +5,29 @@ env:
   name: smac
   map: 2s3z
   backend: builtin
+  start: varied
   num_envs: 32
 learner:
   name: coma
-  gamma: 0.98
-  lr: 1.5e-3
+  gamma: 0.99
+  lr: 2e-3
   critic_lr: 3e-3
-  lr_decay_steps: 3_000_000
+  lr_decay_steps: 2_500_000
   td_lambda: 0.9
   target_rate: 0.5
   dueling: true
-  return_share: 0.8
-  entropy: 0.01
+  return_share: 1.0
+  entropy: 0.02
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000
 network:
-  recurrent: gru
+  recurrent: none
   hidden: 64
   critic_hidden: 64
+  normalize_inputs: true
 train:
-  total_steps: 3_000_000
+  total_steps: 2_500_000
   rollout_length: 32
 eval:
   episodes: 256

@@ -5,15 +5,21 @@ env:
   name: smac
   map: 3m
   backend: builtin
+  start: varied
   num_envs: 64
 learner:
   name: ippo
+  lr: 2e-3
+  critic_lr: 2e-3
+  td_lambda: 0.9
+  entropy: 0.05
   epochs: 2
   minibatches: 4
-  lr_decay_steps: 500_000
+  lr_decay_steps: 1_000_000
 network:
   recurrent: gru
   hidden: 64
+  normalize_inputs: true
 train:
-  total_steps: 500_000
+  total_steps: 1_000_000
   rollout_length: 32

@@ -5,13 +5,14 @@ env:
   name: smac
   map: 3m
   backend: builtin
+  start: varied
   num_envs: 16
 learner:
   name: iql
   gamma: 0.97
   dueling: true
   lr: 1e-3
-  lr_decay_steps: 60_000
+  lr_decay_steps: 100_000
   td_lambda: 0.5
   target_rate: 0.1
   epsilon_start: 0.6
@@ -19,6 +20,7 @@ learner:
   epsilon_steps: 10_000
 network:
   recurrent: none
+  normalize_inputs: true
 replay:
   capacity: 16_000  # a branch is played once, so its return ages
   batch_size: 16
@@ -26,8 +28,7 @@ replay:
   counterfactual:
     - branch: {stage: insert, weight: 10, depth: 10, actions: 3}
 train:
-  total_steps: 60_000
+  total_steps: 100_000
   rollout_length: 32
 eval:
-  every: 6_000
-  greedy: false  # a greedy team plays nearly the same battle every time, and wins all or none
+  every: 10_000

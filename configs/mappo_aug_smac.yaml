@@ -5,6 +5,7 @@ env:
   name: smac
   map: 2s3z
   backend: builtin
+  start: varied
   num_envs: 32
 learner:
   name: mappo
@@ -12,18 +13,19 @@ learner:
   critic_lr: 2e-3
   lr_decay_steps: 1_500_000
   td_lambda: 0.9
+  entropy: 0.02
   epochs: 2
   minibatches: 4
 network:
   recurrent: none
   critic_hidden: 64
+  normalize_inputs: true
 replay:
   counterfactual:
     - symmetry: {use: [mirror], feeds: all}
 train:
-  total_steps: 200_000
+  total_steps: 400_000
   rollout_length: 32
 eval:
   episodes: 128
-  every: 20_000
-  greedy: false  # a greedy team plays nearly the same battle every time, and wins all or none
+  every: 40_000

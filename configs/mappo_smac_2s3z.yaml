@@ -5,6 +5,7 @@ env:
   name: smac
   map: 2s3z
   backend: builtin
+  start: varied
   num_envs: 64
 learner:
   name: mappo
@@ -12,12 +13,14 @@ learner:
   critic_lr: 2e-3
   lr_decay_steps: 1_500_000
   td_lambda: 0.9
+  entropy: 0.02
   epochs: 2
   minibatches: 4
 network:
-  recurrent: gru
+  recurrent: none
   hidden: 64
   critic_hidden: 64
+  normalize_inputs: true
 train:
-  total_steps: 700_000
+  total_steps: 1_500_000
   rollout_length: 32

@@ -5,21 +5,23 @@ env:
   name: smac
   map: 5m_vs_6m
   backend: builtin
+  start: varied
   num_envs: 64
 learner:
   name: mappo
   gamma: 0.98
   lr: 2e-3
   critic_lr: 2e-3
-  lr_decay_steps: 1_500_000
+  lr_decay_steps: 2_500_000
   td_lambda: 0.9
   entropy: 0.03  # at 0.01, a run can settle early on a fight that it loses
   epochs: 2
   minibatches: 4
 network:
-  recurrent: gru
+  recurrent: none
   hidden: 64
   critic_hidden: 64
+  normalize_inputs: true
 train:
-  total_steps: 1_500_000
+  total_steps: 2_500_000
   rollout_length: 32

@@ -5,24 +5,26 @@ env:
   name: smac
   map: 2s3z
   backend: builtin
+  start: varied
   num_envs: 32
 learner:
   name: qmix
   gamma: 0.97  # at 0.99, overrated values can teach the team to run out the clock
   lr: 1.5e-3
-  lr_decay_steps: 1_600_000
+  lr_decay_steps: 2_000_000
   td_lambda: 0.8
   target_rate: 0.1
   epsilon_start: 0.6
   epsilon_end: 0.03
   epsilon_steps: 400_000
 network:
-  recurrent: gru
+  recurrent: none
   hidden: 64
+  normalize_inputs: true
 replay:
   capacity: 50_000
   batch_size: 32
 train:
-  total_steps: 1_600_000
+  total_steps: 2_000_000
   rollout_length: 32
   checkpoint_every: 400_000

@@ -5,6 +5,7 @@ env:
   name: smac
   map: 3m
   backend: builtin
+  start: varied
   num_envs: 32
 learner:
   name: vdn
@@ -19,6 +20,7 @@ learner:
 network:
   recurrent: gru
   hidden: 64
+  normalize_inputs: true
 replay:
   capacity: 50_000
   batch_size: 32

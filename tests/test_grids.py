@@ -238,7 +238,9 @@ def test_a_delivery_requests_any_other_shelf_with_equal_odds():
     task, count = task_of("rware-tiny-1ag-v2"), 3100
     goal, shelves = task.goals[0], np.minimum(task.reset(keys(1)).shelves[0], SHELF)
     shelves[np.argmax(shelves)], shelves[goal] = 0, REQUESTED
-    world = warehouse.World(np.int32([goal]), np.int32([UP]), np.array([True]), shelves, np.int32(0))
+    world = warehouse.World(
+        np.int32([goal]), np.int32([UP]), np.array([True]), shelves, np.int32(0)
+    )
     after, outcome = task.step(stacked([world] * count), tf.fill([count, 1], STAY), keys(count))
     assert (outcome.rewards.numpy() == 1).all() and after.loaded.numpy().all()
     assert_alike(np.argmax(after.shelves, 1), np.repeat(np.flatnonzero(shelves == SHELF), 1000))
@@ -319,6 +321,7 @@ def test_a_team_trains_with_branches_and_symmetries_then_plays_the_package(
     name, package, env_id, tmp_path
 ):
     keys = {"env.name": name, "env.id": env_id, "train.compile": "graph", "eval.episodes": 1}
+    keys["env.kwargs"] = {"old_food_rule": True} if name == "lbf" else {}
     sources = {"replay.counterfactual": ["symmetry", {"branch": {"actions": 1}}]}
     run = tiny_runs.train(tmp_path, keys, sources, {"train.rollout_length": 16})
     assert run.summary["simulated_steps"] and run.learner.config.env.team_reward == "sum"

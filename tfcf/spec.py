@@ -161,7 +161,8 @@ class EnvSpec:
         )
         entities = tuple(Entities(**each) for each in data.get("entities", ()))
         fields = {key: _tuples(value) for key, value in data.items()}
-        return cls(**fields | {"agents": agents, "entities": entities})
+        fields.update(agents=agents, entities=entities)
+        return cls(**fields)
 
 
 def _tuples(value: Any) -> Any:

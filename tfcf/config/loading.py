@@ -105,7 +105,11 @@ def _build(
         lacking = [key for key in document["learner"] if key not in settings.model_fields]
         _drop(document, "learner", lacking, overridden, name)
     if _env_choice(document) != old_env:
-        _drop(document, "env", list(rules.idle_env_keys(env)), overridden, env.name)
+        idle = list(rules.idle_env_keys(env))
+        if old_env[0] == "lbf" and env.kwargs.keys() == {"old_food_rule"}:
+            # The package has no such argument, and a team must be able to move there.
+            idle.append("kwargs")
+        _drop(document, "env", idle, overridden, env.name)
     defaulted = _add_defaults(document, job_defaults(env, settings), settings)
 
     checked = validate(_config_with(settings), document, source)

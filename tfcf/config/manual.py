@@ -54,6 +54,8 @@ _JOBS: dict[str, dict[str, Any]] = {
     "`smac`, `coma`": {},
     "`smac`, `qmix`": {"learner.name": "qmix"},
     "StarCraft II, `coma`": {"env.backend": "starcraft2"},
+    "SMACv2, `coma`": {"env.map": "protoss_5_vs_5"},
+    "`lbf` or `rware`, `coma`": {"env.name": "lbf"},
     "`spread`, `coma`": {"env.name": "spread"},
     "PettingZoo, `coma`": {"env.name": "pettingzoo", "env.id": "your_task"},
 }

@@ -8,7 +8,6 @@ from pydantic import Field, SerializeAsAny
 from tfcf.config.learners import LearnerSettings
 from tfcf.config.section import Count, Positive, Section, Share, Steps, Weight
 
-
 ATTENTION_HEADS = 4
 
 

@@ -4,8 +4,6 @@ All rows of a set go through the same weights, so their order does not matter: w
 learns about enemy 0 holds for enemy 4. Shapes lead with [T, B, n], for the n agents of a group.
 """
 
-from collections.abc import Sequence
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -22,7 +20,7 @@ def entity_sets(spec: EnvSpec, config: NetworkConfig) -> tuple[Entities, ...]:
     if config.encoder:
         raise UsageError("network.entities and network.encoder both set the encoder. Choose one.")
     sets = spec.entities
-    if config.entities is not True:
+    if isinstance(config.entities, list):
         sets = tuple(Entities(**declared.model_dump()) for declared in config.entities)
     if not sets:
         raise UsageError(

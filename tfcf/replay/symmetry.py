@@ -37,7 +37,9 @@ class SymmetricCopies(Transform):
             self.stage = "sample"
         symmetries = find_symmetries(learner.config.env, spec, self.options.use)
         self.relabelings = products([Relabeling.of(s, spec, name) for name, s in symmetries])
-        self._repack = next((s.repack for _, s in symmetries if isinstance(s, PackedSymmetry)), None)
+        self._repack = next(
+            (s.repack for _, s in symmetries if isinstance(s, PackedSymmetry)), None
+        )
 
     def apply(self, batch: Batch, context: Context) -> Batch:
         count, consistency = len(self.relabelings), self.options.consistency

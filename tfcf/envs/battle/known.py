@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tfcf.config.schema import EnvConfig
+from tfcf.config.validation import validate
 from tfcf.envs.battle.layout import Layout
 from tfcf.envs.battle.maps import BattleMap, load_map, map_names
 from tfcf.envs.battle.options import SMACV2_BENCHMARK, BattleOptions
@@ -29,7 +30,8 @@ def known_battle(env: EnvConfig, spec: EnvSpec) -> KnownBattle | None:
         for key, value in env.kwargs.items()
         if key in BattleOptions.model_fields and key.startswith(("obs_", "state_", "move_"))
     }
-    options = BattleOptions(**(SMACV2_BENCHMARK if battle_map.pool else {}) | flags)
+    defaults = SMACV2_BENCHMARK if battle_map.pool else {}
+    options = validate(BattleOptions, defaults | flags, "env.kwargs")
     layout = Layout(battle_map, options)
     sizes = (layout.observation_size, layout.state_size, layout.num_actions)
     if sizes != (spec.observation_size, spec.state_size, spec.num_actions):

@@ -62,7 +62,7 @@ def map_names() -> list[str]:
 
 
 def load_map(name_or_path: str | Path) -> BattleMap:
-    """A built-in map or scenario by its name in any case, or the map in a `.yaml` or `.yml` file."""
+    """A built-in map or scenario by its name in any case, or a `.yaml` or `.yml` file's map."""
     path = Path(name_or_path).expanduser()
     if path.suffix.lower() in (".yaml", ".yml"):
         return _build(path.stem, read_yaml(path), str(path))

@@ -82,7 +82,7 @@ class Roster:
 
     def each(self, figure: Callable[[Unit], Any], dtype: type = np.float32) -> Any:
         """One figure of every unit, [U, 1] or [U, B]."""
-        values = np.array([figure(unit) for unit in self._choices], dtype)
+        values: np.ndarray = np.array([figure(unit) for unit in self._choices], dtype)
         if self._kinds is None:
             return values[:, None]
         if (values == values[0]).all():

@@ -65,8 +65,8 @@ class Sight:
         traits = {"health": units["health"] / roster.health}
         if roster.has_shields:
             traits["shield"] = units["shield"] / tf.where(roster.shield > 0, roster.shield, 1.0)
-        for name in self._map.ally_type_order if self._map.pool else ():
-            traits[f"type_{name}"] = roster.each(lambda unit, name=name: unit.name == name)
+        for kind, unit in enumerate(self._map.pool):
+            traits[f"type_{unit.name}"] = _number(tf.equal(units["kind"], kind))
         actions = np.arange(self._layout.num_actions, dtype=np.int32)[:, None]
         action = _number(tf.equal(last_actions[:, None], actions))
         time = _number(steps)[None] / self._map.limit

@@ -56,4 +56,6 @@ def _board(columns: int, rows: int, title: str) -> Canvas:
 
 
 def _square(canvas: Canvas, column: int, row: int, half_side: float, colour: Colour) -> None:
-    canvas.box((column - half_side, -row - half_side), (column + half_side, half_side - row), colour)
+    canvas.box(
+        (column - half_side, -row - half_side), (column + half_side, half_side - row), colour
+    )
