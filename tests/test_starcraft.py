@@ -35,6 +35,11 @@ def faulty(tmp_path, fault, num_envs=1, lasting=False):
     return games(num_envs, kwargs=kwargs, timeout=1 if fault == "hang" else 60)
 
 
+def test_varied_starts_are_said_to_be_the_games_to_make():
+    with games(start="varied") as varied, games() as fixed:
+        assert "The game places the units" in varied.spec.note and not fixed.spec.note
+
+
 def test_wins_time_limits_and_deaths():
     with games(2, kwargs={"difficulty": 7, "obs_timestep_number": True, "scoring": "smac"}) as envs:
         assert (envs.spec.observation_size, envs.spec.episode_limit) == (3, 5)

@@ -90,6 +90,7 @@ def test_smaclite_refuses_what_it_lacks():
     [
         ("starcraft2", "mmm2", (10, 18, 176, 322, 180)),
         ("smacv2", "10gen_terran", (5, 11, 82, 120, 200)),
+        ("smacv2", "protoss_10_vs_11", (10, 17, 191, 327, 200)),
     ],
 )
 def test_smac_up_to_the_launch_of_the_game(backend, name, sizes, tmp_path, monkeypatch):
@@ -98,6 +99,8 @@ def test_smac_up_to_the_launch_of_the_game(backend, name, sizes, tmp_path, monke
         spec = envs.spec
         found = spec.num_agents, spec.num_actions, spec.observation_size, spec.state_size
         assert (*found, spec.episode_limit) == sizes
+        built_in = make_task(EnvConfig(map=name.replace("10gen_terran", "terran_5_vs_5")))
+        assert spec.entities == built_in.spec.entities
         with pytest.raises(UsageError, match="StarCraft II was not found"):
             envs.reset([0])
     with pytest.raises(UsageError, match="Did you mean '2s3z'"):

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.envs.task import Outcome, Task, View
-from tfcf.spec import ActionKind, AgentSpec, EnvSpec
+from tfcf.spec import ActionKind, AgentSpec, Entities, EnvSpec
 
 _LIMIT = 4
 _END_CHANCE = 0.2
@@ -28,7 +28,10 @@ def small_spec(kind: ActionKind) -> EnvSpec:
         AgentSpec(f"agent_{index}", 5, _CHOICES[kind], (-1.0,) * values, (1.0,) * values)
         for index in range(3)
     )
-    return EnvSpec(agents, 6, two_level=kind == "two_level", masked=kind != "continuous")
+    entities = (Entities(1, 2, 2, first_action=2 if kind == "discrete" else None),)
+    return EnvSpec(
+        agents, 6, two_level=kind == "two_level", masked=kind != "continuous", entities=entities
+    )
 
 
 class World(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfcf.analysis import records
 from tfcf.config.reading import read_yaml
+from tfcf.config.schema import Config
 from tfcf.errors import UsageError
 
 
@@ -79,6 +80,8 @@ def _load(folder: Path, notes: list[str]) -> Run:
     config = records.flatten(read_yaml(folder / "config.yaml"))
     if "env.name" not in config or "learner.name" not in config:
         raise UsageError("its config.yaml lacks env.name or learner.name.")
+    # A key that is newer than the run had, in effect, its default.
+    config = records.flatten(Config().model_dump(include={"env", "network"})) | config
     metrics, damaged = records.read_metrics(folder)
     if damaged:
         more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
