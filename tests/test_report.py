@@ -140,3 +140,15 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(UsageError, match="need matplotlib"):
         report([tmp_path], tmp_path / "r.html")
+
+
+def test_starts_are_another_task_and_older_runs_had_fixed_ones(tmp_path):
+    old = write_run(tmp_path / "old", seed=1) / "config.yaml"
+    newer_keys = ("  start:", "  blind:", "  entities:", "  entity_hidden:")
+    lines = old.read_text().splitlines(keepends=True)
+    old.write_text("".join(line for line in lines if not line.startswith(newer_keys)))
+    write_run(tmp_path / "fixed")
+    write_run(tmp_path / "varied", env__start="varied")
+    fixed, varied = tasks_under(tmp_path)[0]
+    assert [len(group.runs) for group in fixed.groups] == [2]
+    assert varied.title.endswith("start=varied")

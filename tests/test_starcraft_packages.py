@@ -13,6 +13,7 @@ from odd_envs import play, same
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.python import make_host_envs
 from tfcf.envs.python.inspection import random_actions
+from tfcf.envs.tasks import make_task
 from tfcf.errors import UsageError
 
 
@@ -50,8 +51,6 @@ FLAGS = {"obs_last_action": True, "obs_all_health": False, "state_timestep_numbe
 )
 def test_smaclite_shows_what_the_built_in_backend_would(name, kwargs):
     with games("smaclite", name, **kwargs) as envs:
-        from tfcf.envs.tasks import make_task
-
         task = make_task(EnvConfig(map=name, kwargs=kwargs))
         assert (envs.spec.agents, envs.spec.state_size) == (task.spec.agents, task.spec.state_size)
         step, rng = envs.reset([0]), np.random.default_rng(0)

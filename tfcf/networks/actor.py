@@ -56,7 +56,7 @@ class Tower(keras.layers.Layer):
         if config.blind:
             # It reads the action mask in place of an observation, and that needs no encoder.
             self.width = spec.num_actions
-        elif config.entities is not False:
+        elif config.entities:
             self.entities = EntityEncoder(spec, config, group)
         elif config.encoder:
             self.encoder = users_layer(config.encoder, "network.encoder", config.hidden)
