@@ -8,11 +8,12 @@ env:
   num_envs: 32
 learner:
   name: qmix
-  gamma: 0.97
+  gamma: 0.95
   dueling: true
-  lr: 1e-3
+  lr: 7e-4
   lr_decay_steps: 2_000_000
-  target_rate: 0.1
+  td_lambda: 0.3
+  target_rate: 0.05
   epsilon_steps: 200_000
 network:
   recurrent: gru
@@ -20,9 +21,10 @@ network:
 replay:
   capacity: 100_000
   batch_size: 32
+  updates_per_rollout: 3
 train:
   total_steps: 2_000_000
-  rollout_length: 32
+  rollout_length: 16
   checkpoint_every: 1_000_000
   log_every: 50_000
 eval:

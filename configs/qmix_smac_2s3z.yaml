@@ -9,14 +9,15 @@ env:
   num_envs: 32
 learner:
   name: qmix
-  gamma: 0.97  # at 0.99, overrated values can teach the team to run out the clock
+  gamma: 0.99
+  dueling: true
   lr: 1.5e-3
-  lr_decay_steps: 2_000_000
-  td_lambda: 0.8
+  lr_decay_steps: 2_500_000
+  td_lambda: 0.7
   target_rate: 0.1
   epsilon_start: 0.6
   epsilon_end: 0.03
-  epsilon_steps: 400_000
+  epsilon_steps: 100_000
 network:
   recurrent: none
   hidden: 64
@@ -25,6 +26,6 @@ replay:
   capacity: 50_000
   batch_size: 32
 train:
-  total_steps: 2_000_000
-  rollout_length: 32
+  total_steps: 2_500_000
+  rollout_length: 16
   checkpoint_every: 400_000
