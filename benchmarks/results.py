@@ -42,7 +42,7 @@ def print_row(row, folders):
     cells = (
         f"`{row}`",
         f"{runs[0]['env_steps'] / 1e6:.2f}",
-        ", ".join(f"{score['return_mean']:.1f}" for score in scores),
+        ", ".join(f"{score['return_mean']:.3g}" for score in scores),
         ", ".join(f"{s['win_rate']:.0%}" for s in scores if s["win_rate"] is not None),
         ", ".join(filter(None, map(training_wins, folders))),
         f"{max(float((folder / 'cpu_seconds').read_text()) for folder in folders) / 60:.1f}",
