@@ -15,7 +15,7 @@ EXTRAS["gpu"] = ["tensorflow[and-cuda]"]
 EXTRAS["dev"] = [
     *EXTRAS["all"],
     "build",
-    "import-linter",
+    "import-linter>=2.6",
     "lbforaging>=2.0",
     "mypy",
     "pytest",

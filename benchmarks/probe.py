@@ -56,15 +56,15 @@ def needed_flops(job):
 
 def stages(keys, seconds=0.0, updates=2):
     import tfcf
-    from tfcf.training.job import Job
-    from tfcf.training.memory import peak_rss_mb
+    from tfcf.bookkeeping.memory import peak_rss_mb
+    from tfcf.training.pipeline import Pipeline
 
     name = keys.get("learner.name", "coma")
     config = tfcf.load_config("coma_smac" if name == "coma" else None, keys)
     config = tfcf.config.override(
         config, {"replay.warmup_steps": 0, "replay.updates_per_rollout": 1}
     )
-    job = Job(config)
+    job = Pipeline(config)
 
     def turn(update):
         start = time.perf_counter()

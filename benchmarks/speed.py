@@ -65,7 +65,7 @@ def table(*titles):
 
 def jobs(flags):
     """As a user runs them, from the command line."""
-    table("Job", "Steps/s", "Start-up, s", "Peak MB")
+    table("Pipeline", "Steps/s", "Start-up, s", "Peak MB")
     iql = LEARNERS["iql"] | {"replay.warmup_steps": 0, "replay.capacity": 2560 * 128}
     for name, config, keys in (
         ("coma_smac", "coma_smac", {}),

@@ -16,8 +16,8 @@ class A2C(tfcf.Learner):
         self.critic = self.make_critic(central=True)
 
     def losses(self, batch: Batch, targets: dict[str, tf.Tensor]) -> dict[str, Loss]:
-        policy = self.policy(self.actor.unroll(batch)[:-1], batch.legal[:-1])
-        seen = tf.where(batch.present[..., None], batch.observations, 0.0)
+        policy = self.policy(self.actor.unroll(batch)[:-1], batch.action_mask[:-1])
+        seen = tf.where(batch.alive[..., None], batch.observations, 0.0)
         values = self.critic(seen, batch.state)[..., 0]  # [T + 1, B, N]
         errors = self.returns(batch, values, self.settings.td_lambda) - values[:-1]
         advantages = tf.stop_gradient(tfcf.ops.standardize(errors, batch.actor_mask))

@@ -1,4 +1,4 @@
-from tfcf.training.devices import local_devices
+from tfcf.distribute.devices import local_devices
 
 # Logical CPUs can be made only before TensorFlow first runs.
 local_devices("auto")

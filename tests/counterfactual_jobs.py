@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfcf
-from tfcf.training.job import Job
+from tfcf.training.pipeline import Pipeline
 
 TINY = {
     "env.name": "spread",
@@ -32,7 +32,7 @@ def config(sources, *changes):
 
 
 def job(sources, *changes, **options):
-    return Job(config(sources, *changes), **options)
+    return Pipeline(config(sources, *changes), **options)
 
 
 def transformed(job, shards=None):

@@ -13,8 +13,8 @@ from pettingzoo import ParallelEnv
 
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.host import HostStep
-from tfcf.envs.python import make_host_envs
-from tfcf.envs.python.inspection import random_actions
+from tfcf.envs.inspection import random_actions
+from tfcf.envs.make_host import make_host_envs
 
 
 def make(source, num_envs=1, **keys):

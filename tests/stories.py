@@ -8,10 +8,11 @@ import tensorflow as tf
 
 import tfcf
 from tfcf import Batch
-from tfcf.envs.python.inspection import random_actions
+from tfcf.distribute.replicas import Replicas
+from tfcf.envs.inspection import random_actions
 from tfcf.learners.factory import BUILT_IN, make_learner
+from tfcf.learners.loss import with_explained_variance
 from tfcf.testing.probe import small_spec
-from tfcf.training.replicas import Replicas
 from tfcf.training.updater import Updater
 
 LEARNERS = list(BUILT_IN)
@@ -81,7 +82,7 @@ def story(learner, seed=0):
     actions = random_actions(spec, legal, rng)
     return Batch.from_arrays(
         spec,
-        learner.memory_size,
+        learner.hidden_state_size,
         observations=rng.normal(size=(*team, spec.observation_size)),
         state=rng.normal(size=(steps + 1, rows, spec.state_size)),
         legal=legal,
@@ -96,7 +97,7 @@ def story(learner, seed=0):
         terminated=slots == "T",
         truncated=slots == "L",
         valid=np.isin(slots, list("sLT")),
-        memory=rng.uniform(-1, 1, (*team[1:], learner.memory_size)),
+        memory=rng.uniform(-1, 1, (*team[1:], learner.hidden_state_size)),
         keys=np.arange(rows) + 100,
     )
 
@@ -119,7 +120,8 @@ def means_and_gradients(learner, batch):
     )
     del metrics["priority"]
     arrays = [None if gradient is None else gradient.numpy() for gradient in gradients]
-    return {k: float(v) for k, v in metrics.items()}, dict(zip(variables, arrays, strict=True))
+    means = with_explained_variance({name: float(value) for name, value in metrics.items()})
+    return means, dict(zip(variables, arrays, strict=True))
 
 
 def updater_for(name, replicas=1, **keys):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfcf
 from examples.custom_task import Rendezvous
-from tfcf.training import checkpoints
+from tfcf.bookkeeping import checkpoints
 
 ROOT = Path(__file__).parents[1]
 TINY = {

@@ -8,6 +8,8 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from tfcf.version import __version__ as __version__
+
 # TensorFlow reads these once, on import. A user's own setting wins.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -25,25 +27,41 @@ os.environ.setdefault(
 if TYPE_CHECKING:
     from tfcf.analysis.policy import load_policy
     from tfcf.batch import Batch
+    from tfcf.collection.recorded import RecordedBatches
+    from tfcf.collection.source import DataSource
     from tfcf.config import load_config
     from tfcf.learners.base import Learner
     from tfcf.learners.loss import Loss
     from tfcf.training.callback import Callback
+    from tfcf.training.experiment import Experiment
     from tfcf.training.trainer import train
 
-__version__ = "0.1.0"
-__all__ = ["Batch", "Callback", "Learner", "Loss", "load_config", "load_policy", "train"]
+__all__ = [
+    "Batch",
+    "Callback",
+    "DataSource",
+    "Experiment",
+    "Learner",
+    "Loss",
+    "RecordedBatches",
+    "load_config",
+    "load_policy",
+    "train",
+]
 
 _HOMES = {
     "Batch": "batch",
     "Callback": "training.callback",
+    "DataSource": "collection.source",
+    "Experiment": "training.experiment",
     "Learner": "learners.base",
     "Loss": "learners.loss",
+    "RecordedBatches": "collection.recorded",
     "load_config": "config",
     "load_policy": "analysis.policy",
     "train": "training.trainer",
 }
-_SUBMODULES = ("callbacks", "envs", "learners", "ops", "replay", "testing")
+_SUBMODULES = ("callbacks", "envs", "learners", "networks", "ops", "replay", "testing")
 
 
 def __getattr__(name: str) -> Any:

@@ -20,20 +20,30 @@ STEP_FIELDS = (
     "valid",
 )
 _TIME_FIELDS = ENTRY_FIELDS + STEP_FIELDS
+_EXTRA = "extras/"
+# Checkpoints and recorded trajectories store the fields under the names on the right.
+_STORED_NAMES = {
+    "action_mask": "legal",
+    "alive": "present",
+    "episode_start": "first",
+    "hidden_state": "memory",
+    "trains_actor": "admitted",
+}
 
 
 class Batch(NamedTuple):
     """T steps from each of B environments that reset by themselves. Time is the first axis.
 
-    An episode's final observation has a slot of its own, where `valid` is false, so entry t + 1
-    is always the true successor of a valid step t. `tfcf.spec` gives the form of actions.
+    An episode's final observation has a slot of its own, where `valid` is false, so time step
+    t + 1 is always the true successor of a valid step t. `tfcf.spec` gives the form of actions.
+    Five fields have two names, and `replace` and `from_arrays` take either.
 
     Attributes:
         observations: float32 [T + 1, B, N, O].
         state: float32 [T + 1, B, S].
-        legal: bool [T + 1, B, N, A].
-        present: bool [T + 1, B, N], false for an agent that is dead or away.
-        first: bool [T + 1, B, N], where an agent's memory starts afresh.
+        action_mask, legal: bool [T + 1, B, N, A].
+        alive, present: bool [T + 1, B, N], false for an agent that is dead or away.
+        episode_start, first: bool [T + 1, B, N], where an agent's hidden state is reset.
         actions: [T, B, N, ...]. A final observation has one too, drawn but never played.
         log_probs: float32 [T, B, N], of the policy that acted.
         rewards: float32 [T, B], the team's.
@@ -42,11 +52,11 @@ class Batch(NamedTuple):
         truncated: bool [T, B], a time limit.
         valid: bool [T, B], a real step.
         previous_actions: [B, N, ...], the actions before step 0.
-        next_actions: [B, N, ...], actions drawn at entry T, to bootstrap from.
-        memory: float32 [B, N, H], the agents' recurrent state before entry 0.
+        next_actions: [B, N, ...], actions drawn at time step T, to bootstrap from.
+        hidden_state, memory: float32 [B, N, H], the agents' recurrent state before time step 0.
         weight: float32 [B], each row's weight in the losses.
         synthetic: bool [B], rows that were not played.
-        admitted: bool [B], synthetic rows that actor losses use too.
+        trains_actor, admitted: bool [B], synthetic rows that actor losses use too.
         keys: int64 [B], for any randomness in the losses.
         extras: Anything else, each [T, B, ...] or [T + 1, B, ...].
     """
@@ -73,6 +83,26 @@ class Batch(NamedTuple):
     extras: dict[str, tf.Tensor]
 
     @property
+    def action_mask(self) -> tf.Tensor:
+        return self.legal
+
+    @property
+    def alive(self) -> tf.Tensor:
+        return self.present
+
+    @property
+    def episode_start(self) -> tf.Tensor:
+        return self.first
+
+    @property
+    def hidden_state(self) -> tf.Tensor:
+        return self.memory
+
+    @property
+    def trains_actor(self) -> tf.Tensor:
+        return self.admitted
+
+    @property
     def length(self) -> int:
         """T."""
         return self.valid.shape[0]
@@ -94,17 +124,34 @@ class Batch(NamedTuple):
 
     @property
     def last_actions(self) -> tf.Tensor:
-        """[T + 1, B, N, ...]: the action before each entry. Meaningless where `first`."""
+        """[T + 1, B, N, ...]: the action before each time step, if its episode had begun."""
         return tf.concat([self.previous_actions[None], self.actions], 0)
 
     @property
     def entry_actions(self) -> tf.Tensor:
-        """[T + 1, B, N, ...]: the action at each entry."""
+        """[T + 1, B, N, ...]: the action at each time step, the last one included."""
         return tf.concat([self.actions, self.next_actions[None]], 0)
 
     def replace(self, **fields: Any) -> "Batch":
         """A copy with other values in some fields."""
-        return self._replace(**fields)
+        stored = {_STORED_NAMES.get(name, name): value for name, value in fields.items()}
+        if len(stored) < len(fields):
+            raise UsageError(f"Batch: {', '.join(fields)} name one field twice.")
+        return self._replace(**stored)
+
+    def changes_from(self, original: "Batch") -> dict[str, Any]:
+        """The fields that are not `original`'s. XLA would copy the others if they were returned."""
+        return {k: v for k, v in self._asdict().items() if v is not getattr(original, k)}
+
+    def to_named(self) -> dict[str, tf.Tensor]:
+        """Each field and extra under the name that it is stored by."""
+        fields = self._asdict()
+        return {_EXTRA + name: value for name, value in fields.pop("extras").items()} | fields
+
+    @classmethod
+    def from_named(cls, named: Mapping[str, Any]) -> "Batch":
+        extras = {k.removeprefix(_EXTRA): v for k, v in named.items() if k.startswith(_EXTRA)}
+        return cls(**{name: named[name] for name in cls._fields[:-1]}, extras=extras)
 
     def map(self, function: Callable[..., Any], *others: "Batch") -> "Batch":
         """Applies `function(row_axis, tensor, *the others' tensors)` to each field and extra."""
@@ -142,7 +189,7 @@ class Batch(NamedTuple):
         return self.join(self.rows([0] * missing).map(lambda _, tensor: tf.zeros_like(tensor)))
 
     def window(self, start: int, stop: int, memory: tf.Tensor) -> "Batch":
-        """Steps `start` to `stop` - 1, given the agents' `memory` [B, N, H] before `start`."""
+        """Steps `start` to `stop` - 1, given the hidden state [B, N, H] before `start`."""
 
         def cut(tensor: tf.Tensor) -> tf.Tensor:
             return tensor[start : stop + tensor.shape[0] - self.length]
@@ -156,7 +203,7 @@ class Batch(NamedTuple):
         )
 
     def then(self, later: "Batch") -> "Batch":
-        """This batch's steps, then those of the batch that starts at its last entry."""
+        """This batch's steps, then those of the batch that starts at its last time step."""
 
         def chain(early: tf.Tensor, late: tf.Tensor) -> tf.Tensor:
             return tf.concat([early[: self.length], late], 0)
@@ -171,8 +218,8 @@ class Batch(NamedTuple):
     def episodes(self) -> list["Batch"]:
         """Each unbroken run of valid steps, as a batch of one row.
 
-        A run that the batch cuts off does not begin with `first`, or ends without `terminated`
-        or `truncated`. Only for eager code.
+        A run that the batch cuts off does not begin with `episode_start`, or ends without
+        `terminated` or `truncated`. Only for eager code.
         """
         found = []
         edges = np.diff(np.pad(np.asarray(self.valid, np.int8), ((1, 1), (0, 0))), axis=0)

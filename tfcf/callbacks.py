@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tfcf.batch import Batch
+from tfcf.bookkeeping import checkpoints
+from tfcf.bookkeeping.run_folder import RunFolder
 from tfcf.errors import UsageError
-from tfcf.training import checkpoints
 from tfcf.training.callback import Callback, Progress
-from tfcf.training.run_folder import RunFolder
 
 __all__ = ["EarlyStopping", "KeepBest", "RecordTrajectories", "WeightsAndBiases"]
 
@@ -130,10 +130,8 @@ class RecordTrajectories(Callback):
     def on_rollout_end(self, progress: Progress, batch: Batch) -> None:
         self.seen += 1
         if progress.is_chief and self.seen % self.every == 0:
-            fields = batch._asdict()
-            fields |= {f"extras/{name}": value for name, value in fields.pop("extras").items()}
             with checkpoints.replacing(self.folder / f"{self.seen:08d}.npz") as file:
-                np.savez_compressed(file, **fields)
+                np.savez_compressed(file, **batch.to_named())
 
     def get_state(self) -> Any:
         return self.seen

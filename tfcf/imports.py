@@ -8,13 +8,20 @@ from typing import Any
 
 from tfcf.errors import UsageError
 
+# A run stores its learner's `module:Class`, so the places that these classes once had still work.
+_MOVED = {f"tfcf.learners.iql:{name}": f"tfcf.learners.qmix:{name}" for name in ("VDN", "QMIX")}
+
+
+def current_path(path: str) -> str:
+    return _MOVED.get(path, path)
+
 
 def import_object(path: str, key: str) -> Any:
     """Imports `module` or `module:Name` from the working directory or the Python path.
 
     `key` is the config key that gave `path`, for the error message.
     """
-    module_name, _, attributes = path.partition(":")
+    module_name, _, attributes = current_path(path).partition(":")
     if not all(part.isidentifier() for part in module_name.split(".")):
         raise UsageError(
             f"{key}: {path!r} is not of the form module:Name. Give a module's dotted name, "

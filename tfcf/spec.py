@@ -1,13 +1,13 @@
 """What a team observes and can do, in the padded form that every environment is brought to.
 
 Shapes throughout the project: T steps, B environments (rows), N agents, O observation features,
-S state features, A entries of the legal mask, H units of memory.
+S state features, A entries of the action mask, H numbers of hidden state.
 
 Actions are int32 [..., N] when each agent makes one discrete choice. Otherwise they are float32
 [..., N, K + C]: K discrete choices counted from 0, then C continuous values on a scale where -1
 and 1 are the agent's bounds. Environments clip values beyond that.
 
-The legal mask joins one block per choice, each as wide as the widest agent's. An agent that lacks
+The action mask joins one block per choice, each as wide as the widest agent's. An agent that lacks
 a choice has only entry 0 of its block. For two-level actions it is the flattened table
 [first choice, second choice].
 """
@@ -73,7 +73,7 @@ class EnvSpec:
     Attributes:
         state_images: Shapes of the images that lead the state.
         two_level: There are two choices, and the legal second ones depend on the first.
-        masked: The environment gives legal masks of its own, beyond padding.
+        masked: The environment gives action masks of its own, beyond padding.
         has_wins: Episodes are won or lost, so there is a win rate.
         episode_limit: The most steps in an episode, if known.
         backend: What simulates the task, for the banner and the summary.
@@ -115,7 +115,7 @@ class EnvSpec:
 
     @property
     def num_actions(self) -> int:
-        """A, the width of the legal mask."""
+        """A, the width of the action mask."""
         return math.prod(self.choices) if self.two_level else sum(self.choices)
 
     @property
@@ -136,7 +136,7 @@ class EnvSpec:
         return "int32" if self.action_kind == "discrete" else "float32"
 
     def possible_actions(self) -> np.ndarray:
-        """bool [N, A]: the entries of the legal mask that are not padding."""
+        """bool [N, A]: the entries of the action mask that are not padding."""
         rows = []
         for agent in self.agents:
             own = (*agent.choices, *[1] * (len(self.choices) - len(agent.choices)))

@@ -7,8 +7,9 @@ from typing import Any
 
 from tfcf.analysis.gif import gif_path, write_gif
 from tfcf.analysis.saved_run import SavedRun, is_importable
+from tfcf.collection.runner import Runner
+from tfcf.distribute.replicas import Replicas
 from tfcf.errors import UsageError
-from tfcf.training.job import Job
 
 _MOST_PYTHON_ENVS = 8
 
@@ -35,10 +36,11 @@ def evaluate(
             f"This run's environment came from {config.env.id}, which cannot be imported. Keep "
             "that function in a module, and add --set env.id=module:function."
         )
-    with contextlib.closing(Job(config, saved.kind, only_plays=True)) as job:
-        saved.load_into(job.learner)
-        if job.spec.note:
-            print(job.spec.note)
+    replicas = Replicas(config.distribute.replicas, config.train.compile)
+    with contextlib.closing(Runner(config, saved.kind, replicas)) as runner:
+        saved.load_into(runner.learner)
+        if runner.spec.note:
+            print(runner.spec.note)
         if film:
-            write_gif(job, film)
-        return job.collector.evaluate(config.eval.episodes, config.eval.greedy)
+            write_gif(runner, film)
+        return runner.collector.evaluate(config.eval.episodes, config.eval.greedy)

@@ -8,12 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
-import tfcf
 from tfcf.analysis.graph_codec import GraphCodec
 from tfcf.analysis.saved_run import SavedRun
 from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
-from tfcf.networks.actor import Step
+from tfcf.step import Step
+from tfcf.version import __version__
 
 FORMAT_VERSION = 1
 
@@ -31,7 +31,7 @@ def export(
     team = _Team(saved.learner(), GraphCodec(saved.header["codec"]))
     description = {
         "format_version": FORMAT_VERSION,
-        "tfcf": tfcf.__version__,
+        "tfcf": __version__,
         "learner": saved.header["config"]["learner"]["name"],
         "env": saved.header["config"]["env"],
         "agents": [agent.name for agent in saved.spec.agents],
@@ -55,7 +55,7 @@ def export(
 
 
 class _Team:
-    """`Policy`, with its memory handed in and out, for any number of environments at once."""
+    """`Policy`, with its hidden state handed in and out, for any number of environments at once."""
 
     def __init__(self, learner: Learner, codec: GraphCodec) -> None:
         self.learner, self.codec = learner, codec
@@ -64,7 +64,7 @@ class _Team:
         present = {"role": "present", "shape": team, "dtype": "bool"}
         self.inputs = codec.inputs | {"present": present}
         self.state: dict[str, dict[str, Any]] = {
-            "memory": {"shape": [*team, learner.memory_size], "dtype": "float32"},
+            "memory": {"shape": [*team, learner.hidden_state_size], "dtype": "float32"},
             "last_actions": {"shape": [*team, *spec.action_shape], "dtype": spec.action_dtype},
             "was_present": {"shape": team, "dtype": "bool"},
         }
@@ -99,11 +99,15 @@ class _Team:
             inputs["last_actions"],
         )
         # Learners are written for a batch of known size, so one row is traced and then widened.
-        actions, memory = tf.vectorized_map(self._act_alone, (step, inputs["memory"]), warn=False)
-        state = {"memory": memory, "last_actions": actions, "was_present": present}
+        actions, hidden_state = tf.vectorized_map(
+            self._act_alone, (step, inputs["memory"]), warn=False
+        )
+        state = {"memory": hidden_state, "last_actions": actions, "was_present": present}
         return self.codec.actions(actions) | state
 
     def _act_alone(self, row: tuple[Step, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        step, memory = tf.nest.map_structure(lambda tensor: tensor[None], row)
-        decision = self.learner.act(self.learner.scaled(step), memory, tf.zeros([1], tf.int64))
-        return decision.greedy[0], decision.memory[0]
+        step, hidden_state = tf.nest.map_structure(lambda tensor: tensor[None], row)
+        decision = self.learner.act(
+            self.learner.scaled(step), hidden_state, tf.zeros([1], tf.int64)
+        )
+        return decision.greedy[0], decision.hidden_state[0]

@@ -9,12 +9,10 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from tfcf.bookkeeping.checkpoints import replacing
+from tfcf.collection.runner import Runner
 from tfcf.errors import UsageError
-from tfcf.training.checkpoints import replacing
-from tfcf.training.collector import EVALUATION, Collector
-from tfcf.training.host_collector import HostCollector
-from tfcf.training.job import Job
-from tfcf.training.tensor_collector import TensorCollector
+from tfcf.ops.random import EVALUATION
 
 _EPISODES = 3
 _MOST_FRAMES = 500
@@ -30,10 +28,10 @@ def gif_path(path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def write_gif(job: Job, path: Path) -> None:
+def write_gif(runner: Runner, path: Path) -> None:
     """The first episodes of the evaluation's first environment."""
     images, durations = [], []
-    for frame, is_last in _frames(job):
+    for frame, is_last in _frames(runner):
         image = Image.fromarray(frame)
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         images.append(image.quantize(method=Image.Quantize.FASTOCTREE))
@@ -45,25 +43,21 @@ def write_gif(job: Job, path: Path) -> None:
         )
 
 
-def _frames(job: Job) -> Iterator[tuple[np.ndarray, bool]]:
+def _frames(runner: Runner) -> Iterator[tuple[np.ndarray, bool]]:
     """Each frame, and whether it ends an episode."""
-    collector: Collector = (
-        HostCollector(job.envs_for, job.learner, job.replicas)
-        if job.task is None
-        else TensorCollector(job.task, job.learner, job.replicas)
-    )
+    collector = runner.new_collector()
     collector.length = 1
     carry, ended, episodes = collector.start(EVALUATION), False, 0
     for step in range(_MOST_FRAMES):
-        yield _render(job, carry), ended
+        yield _render(runner, carry), ended
         episodes += ended
         if episodes == _EPISODES:
             return
-        carry, _, report = collector.play(carry, step, job.config.eval.greedy)
+        carry, _, report = collector.play(carry, step, runner.config.eval.greedy)
         ended = bool(report.ended[0, 0])
 
 
-def _render(job: Job, carry: Any) -> np.ndarray:
-    if job.task is None:
+def _render(runner: Runner, carry: Any) -> np.ndarray:
+    if runner.task is None:
         return carry.envs.render()
-    return job.task.render(tf.nest.map_structure(lambda leaf: leaf.numpy()[0], carry[0].world))
+    return runner.task.render(tf.nest.map_structure(lambda leaf: leaf.numpy()[0], carry[0].world))

@@ -11,8 +11,8 @@ from tfcf import ops
 from tfcf.analysis.saved_run import SavedRun
 from tfcf.envs.python.codec import MASK, TeamCodec
 from tfcf.errors import UsageError
-from tfcf.learners.base import Decision, Learner
-from tfcf.networks.actor import Step
+from tfcf.learners.base import Learner
+from tfcf.step import Decision, Step
 
 
 class Policy:
@@ -27,9 +27,9 @@ class Policy:
     def reset(self) -> None:
         spec = self._learner.spec
         team = (1, spec.num_agents)
-        self._memory = np.zeros((*team, self._learner.memory_size), np.float32)
+        self._hidden_state = np.zeros((*team, self._learner.hidden_state_size), np.float32)
         self._last_actions = np.zeros((*team, *spec.action_shape), spec.action_dtype)
-        self._was_present = np.zeros(team, bool)
+        self._was_alive = np.zeros(team, bool)
 
     def act(
         self, observations: Any, infos: Mapping[Any, Any] | None = None, greedy: bool = True
@@ -51,10 +51,10 @@ class Policy:
         if not isinstance(observations, Mapping):
             raise UsageError(f"act takes a dict of observations by agent, for {', '.join(names)}.")
         seen, legal, present = (x[None] for x in self._codec.encode(observations, infos))
-        step = Step(seen, legal, present, present & ~self._was_present, self._last_actions)
-        decision = self._decide(step, self._memory, np.array([self._steps], np.int64))
+        step = Step(seen, legal, present, present & ~self._was_alive, self._last_actions)
+        decision = self._decide(step, self._hidden_state, np.array([self._steps], np.int64))
         self._last_actions = (decision.greedy if greedy else decision.actions).numpy()
-        self._memory, self._was_present = decision.memory.numpy(), present
+        self._hidden_state, self._was_alive = decision.hidden_state.numpy(), present
         self._steps += 1
         return self._codec.decode(self._last_actions[0], observations)
 
@@ -62,9 +62,9 @@ class Policy:
         """Every variable of the learner, its critics' too, in a fixed order."""
         return self._learner.get_weights()
 
-    def _decision(self, step: Step, memory: tf.Tensor, steps: tf.Tensor) -> Decision:
+    def _decision(self, step: Step, hidden_state: tf.Tensor, steps: tf.Tensor) -> Decision:
         learner = self._learner
-        return learner.act(learner.scaled(step), memory, ops.fold(learner.config.seed, steps))
+        return learner.act(learner.scaled(step), hidden_state, ops.fold(learner.config.seed, steps))
 
 
 def load_policy(run_dir: str | os.PathLike[str], learner: type[Learner] | None = None) -> Policy:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tfcf.bookkeeping import checkpoints
+from tfcf.bookkeeping.run_folder import RunFolder
 from tfcf.config import Config, load_config
 from tfcf.errors import UsageError
 from tfcf.imports import path_of
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import learner_class, make_learner, require_learner
 from tfcf.spec import EnvSpec
-from tfcf.training import checkpoints
-from tfcf.training.run_folder import RunFolder
 
 
 class SavedRun:

@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 
 from absl.flags import argparse_flags
 
-import tfcf
 from tfcf.cli import commands, values
 from tfcf.config.sources import shipped_configs
 from tfcf.config.validation import did_you_mean
 from tfcf.errors import UsageError
+from tfcf.version import __version__
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -37,7 +37,7 @@ def parse_flags(argv: Sequence[str]) -> argparse.Namespace:
 
 def _build_parser() -> _Parser:
     parser = _Parser(prog="tfcf", description="Cooperative multi-agent reinforcement learning.")
-    parser.add_argument("--version", action="version", version=f"tfcf {tfcf.__version__}")
+    parser.add_argument("--version", action="version", version=f"tfcf {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(function: Callable[[argparse.Namespace], None]) -> Any:

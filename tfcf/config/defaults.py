@@ -15,11 +15,11 @@ def job_defaults(env: EnvConfig, settings: type[LearnerSettings]) -> dict[str, A
     if env.name in ("smac", "spread", "lbf", "rware"):
         defaults: dict[str, Any] = {
             "learner.epsilon_steps": 100_000,
-            # These states hide little, and a critic without the actor's memory is faster.
+            # These states hide little, and a critic without the actor's features is faster.
             "learner.critic_memory": False,
         }
         if issubclass(settings, DdpgSettings) and not issubclass(settings, MaddpgSettings):
-            # Without the state, the agent's memory is all that its critic knows of the past.
+            # Without the state, the hidden state is all that the critic knows of the past.
             del defaults["learner.critic_memory"]
         if off_policy:
             defaults |= {"env.num_envs": 16}

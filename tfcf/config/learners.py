@@ -54,7 +54,7 @@ class ActorCriticSettings(LearnerSettings):
     normalize_advantages: bool = True
     """Bring advantages to unit size over the batch."""
     normalize_values: bool = True
-    """The critic predicts returns standardised by their running mean and spread."""
+    """The critic predicts returns standardised by their running mean and variance."""
     critic_steps: Count = 1
     """Gradient steps of the critic for each one of the actor."""
 
@@ -65,7 +65,7 @@ class CentralCriticSettings(Section):
     critic_input: CriticInput = "state"
     """The state, all observations, or all observations and the other agents' actions."""
     critic_memory: bool = True
-    """The critic also reads, and trains, the agent's memory: for states that hide the past."""
+    """The critic also reads, and trains, the agent's hidden state, which knows the past."""
 
 
 class ComaSettings(ActorCriticSettings, CentralCriticSettings):
@@ -146,13 +146,13 @@ class DdpgSettings(LearnerSettings):
     td_lambda: Share = 0.0
     """λ of the critic's targets; 0 gives one-step targets."""
     noise: Weight = 0.1
-    """Spread of the exploration noise on continuous actions, whose bounds are ±1."""
+    """Standard deviation of the noise on continuous actions, whose bounds are ±1."""
     temperature: Positive = 1.0
     """Temperature of the Gumbel-softmax for discrete actions."""
     output_penalty: Weight = 1e-3
     """Weight of the actor's squared outputs, which keeps it from saturating."""
     critic_memory: bool = True
-    """The critic also reads, and trains, the agent's memory, and with it any images."""
+    """The critic also reads, and trains, the agent's hidden state, and with it any images."""
 
 
 class MaddpgSettings(DdpgSettings):

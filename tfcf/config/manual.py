@@ -47,7 +47,8 @@ config = tfcf.load_config({"env": {"map": "2s3z"}}, {"train.total_steps": 100_00
 - A callback is `name`, `{name: name, option: 1}` or `{name: {option: 1}}`.
 - When an override changes the learner or the environment, the file's keys that no longer apply are
   dropped with a warning. Any other unknown, repeated or ineffective key is an error.
-- Files are UTF-8 or UTF-16, of at most 1 MB, and indented with spaces or with tabs but not both.
+- Files are UTF-8, or UTF-16 with a byte order mark, as editors save it. They hold at most 1 MB,
+  and are indented with spaces or with tabs but not both.
 """
 
 _JOBS: dict[str, dict[str, Any]] = {

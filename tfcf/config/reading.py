@@ -1,6 +1,5 @@
 """Reads users' YAML files into plain data, and remembers the line of every key."""
 
-import codecs
 import os
 import re
 import stat
@@ -10,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
-from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.reader import Reader, ReaderError
 
 from tfcf.errors import UsageError
 
@@ -27,13 +26,6 @@ BARE_WORDS = {
 
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("map", "seq", "str", "int", "float", "bool", "null")}
-# UTF-32's marks begin like UTF-16's, so they come first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 KeyPath = tuple[Any, ...]
 
@@ -83,17 +75,15 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(data: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        text = Reader(data).prefix(len(data)).rstrip("\0")
+    except ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
         raise UsageError(
-            f"{source}, line {line}: this is not {encoding.upper()} text. Save the file as UTF-8."
+            f"{source}, line {line}: this is not text, or has a control character. Save the file "
+            "as UTF-8."
         ) from error
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
 
 
 def _plain_spacing(text: str, source: str) -> str:

@@ -59,7 +59,7 @@ class EntitiesConfig(Section):
 
 class NetworkConfig(Section):
     recurrent: Literal["none", "gru", "lstm"] = "gru"
-    """The agents' memory. `none` puts a dense layer in its place."""
+    """The agents' recurrent core. `none` puts a dense layer in its place."""
     hidden: Count = 64
     """Width of the agents' layers."""
     critic_hidden: Count = 128
@@ -75,11 +75,11 @@ class NetworkConfig(Section):
     entity_hidden: Annotated[Count, Field(multiple_of=ATTENTION_HEADS)] = 32
     """Width of each entity's embedding, which four attention heads share."""
     normalize_inputs: bool = False
-    """Standardise observations and states by their running mean and spread."""
+    """Standardise observations and states by their running mean and variance."""
     encoder: str | None = None
     """`module:Class` of a Keras layer that replaces the observation encoder."""
     actor: str | None = None
-    """`module:Class` of a Keras layer that replaces the head after the agents' memory."""
+    """`module:Class` of a Keras layer that replaces the head after the recurrent core."""
     critic: str | None = None
     """`module:Class` of a Keras layer that replaces the critic's layers."""
     precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
@@ -110,7 +110,7 @@ class ReplayConfig(Section):
     warmup_steps: Steps = 1000
     """Team steps collected before the first update."""
     burn_in: Steps = 0
-    """Earlier steps replayed before each row, only to refresh its stored memory."""
+    """Earlier steps replayed before each sequence, only to refresh its stored hidden state."""
     priority: Weight = 0.0
     """Exponent of prioritised replay; 0 samples uniformly."""
     priority_correction: Share = 0.6

@@ -19,7 +19,7 @@ class HostStep(NamedTuple):
         legal: bool [B, N, A]. Each choice has at least one legal entry, for absent agents too.
         present: bool [B, N]. At a time limit, those who would have gone on stay present, with
             their final observations, so that values bootstrap from them.
-        first: bool [B, N], where memory starts afresh: a new episode, or a newcomer.
+        first: bool [B, N], where the hidden state is reset: a new episode, or a newcomer.
         agent_rewards: float32 [B, N].
         rewards: float32 [B], the mean or sum over the agents that took part in the step.
         terminated, truncated, won: bool [B].

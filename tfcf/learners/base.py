@@ -1,64 +1,31 @@
 """The base of every algorithm. A learner says what to compute; the trainer does the rest."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfcf import ops
 from tfcf.batch import Batch
 from tfcf.config.learners import LearnerSettings
 from tfcf.config.schema import Config
 from tfcf.errors import UsageError
-from tfcf.learners.loss import Loss
+from tfcf.learners.gradients import Gradients, loss_gradients
+from tfcf.learners.loss import Loss, Tensors
+from tfcf.learners.phases import Optimizer, Phase, Schedule
 from tfcf.learners.returns import agent_returns
-from tfcf.learners.variables import TARGET_PREFIX, Inventory, variables_in
-from tfcf.networks.actions import ActionDistribution, policy_outputs
-from tfcf.networks.actor import Actor, Step, memory_size
-from tfcf.networks.critic import Critic
+from tfcf.learners.variables import Inventory
+from tfcf.networks import ActionDistribution, Actor, Critic, TeamPolicy
+from tfcf.networks.actions import policy_outputs
+from tfcf.networks.actor import hidden_state_size
 from tfcf.networks.inputs import InputScaler
 from tfcf.networks.sharing import agent_groups
-from tfcf.ops.pieces import piece
-from tfcf.ops.reduce import weighted
-from tfcf.replay.staleness import fingerprint
 from tfcf.spec import ActionKind, EnvSpec, ImageShape
+from tfcf.step import Decision, Step
 
-Tensors = dict[str, tf.Tensor]
 Inputs = TypeVar("Inputs", Batch, Step)
-
-
-class Decision(NamedTuple):
-    """What `Learner.act` gives.
-
-    Attributes:
-        actions: [B, N, ...], played in training.
-        log_probs: [B, N], of those actions.
-        greedy: [B, N, ...], played in evaluation.
-        memory: [B, N, H], for the next step.
-    """
-
-    actions: tf.Tensor
-    log_probs: tf.Tensor
-    greedy: tf.Tensor
-    memory: tf.Tensor
-
-
-class Schedule(NamedTuple):
-    """The gradient steps of one update.
-
-    Attributes:
-        epochs: Passes over the batch.
-        minibatches: Steps in a pass.
-        chunk_length: Rows are cut into chunks this long before they are dealt out.
-        critic_steps: Steps of the critic for each one of the actor.
-    """
-
-    epochs: int = 1
-    minibatches: int = 1
-    chunk_length: int | None = None
-    critic_steps: int = 1
 
 
 class Learner:
@@ -76,6 +43,7 @@ class Learner:
         importance_weighted: An on-policy actor's loss divides by `batch.log_probs`, so it may be
             fed rows that its policy did not play.
         settings: This run's `Settings`.
+        hidden_state_size: H, the numbers that each agent carries from one step to the next.
         epsilon: The annealed share of random actions, as a variable.
         env_steps: Team steps before the current rollout, as a float32 variable, for schedules.
     """
@@ -98,13 +66,27 @@ class Learner:
         self.spec, self.config = spec, config
         self.settings: Any = config.learner
         self.groups = agent_groups(spec, self.settings.sharing)
-        self.memory_size = memory_size(config.network)
+        self.hidden_state_size = hidden_state_size(config.network)
         self.epsilon = tf.Variable(float(self.settings.epsilon_start), trainable=False)
         self.env_steps = tf.Variable(0.0, trainable=False)
-        self._has_own_actor = True
+        self._made_actor = False
         self.input_scaler = None
         if config.network.normalize_inputs:
             self.input_scaler = InputScaler(spec, agent_groups(spec, "group"))
+
+    @property
+    def memory_size(self) -> int:
+        """Another name for `hidden_state_size`."""
+        return self.hidden_state_size
+
+    @memory_size.setter
+    def memory_size(self, size: int) -> None:
+        self.hidden_state_size = size
+
+    @functools.cached_property
+    def team_policy(self) -> TeamPolicy:
+        """How the agents act. `build` may assign another."""
+        return ActorPolicy(self)
 
     # What a subclass writes.
 
@@ -128,54 +110,36 @@ class Learner:
         return ActionDistribution(self.spec, outputs, legal, self.epsilon if floored else None)
 
     def act(self, step: Step, memory: tf.Tensor, keys: tf.Tensor) -> Decision:
-        """Decides one step for B teams. All randomness comes from `keys` [B]."""
-        outputs, memory = self.actor.step(step, memory)
-        policy = self.policy(outputs, step.legal)
-        actions = policy.sample(keys)
-        return Decision(actions, policy.log_prob(actions), policy.mode(), memory)
+        """Decides one step for B teams, from their hidden states [B, N, H] and `keys` [B]."""
+        return self.team_policy.act(step, memory, keys)
 
     def schedule(self) -> Schedule:
+        """The epochs and minibatches of an update."""
         return Schedule()
+
+    def make_optimizers(self) -> dict[str, Optimizer]:
+        """Further optimisers by name. Their variables leave the `actor` and `critic` ones."""
+        return {}
+
+    def update_phases(self, update: int) -> Sequence[Phase]:
+        """The phases of the update with that index, in order. This runs as plain Python."""
+        return [Phase("all")]
 
     def gradients(
         self, batch: Batch, targets: Tensors, variables: Sequence[tf.Variable], scale: tf.Tensor
-    ) -> tuple[list[tf.Tensor | None], Tensors]:
+    ) -> Gradients:
         """This replica's share of the gradients of `scale` times the objective, and of the metrics.
 
         The trainer sums both over the replicas, then unscales, clips and applies the gradients.
         The metric `priority`, [B], is not logged but goes to prioritised replay.
         """
-        objectives: dict[Any, tf.Tensor] = {}
-        metrics = {}
-        with tf.GradientTape(persistent=True) as tape:
-            losses = self.losses(batch, targets)
-            for name, loss in losses.items():
-                _check_loss(name, loss, batch)
-                row_weights = tf.reshape(batch.weight, [-1] + [1] * (len(loss.mask.shape) - 2))
-                mask = tf.cast(loss.mask, tf.float32) * row_weights
-                metrics[name] = ops.masked_mean(loss.values, mask)
-                if tf.is_tensor(loss.weight) or loss.weight != 0:
-                    term = scale * loss.weight * metrics[name]
-                    objectives[loss.trains] = objectives.get(loss.trains, 0.0) + term
-        sums: dict[int, tf.Tensor] = {}
-        for layer, objective in objectives.items():
-            allowed = {id(v) for v in variables_in(variables if layer is None else layer)}
-            sources = [variable for variable in variables if id(variable) in allowed]
-            if not sources:
-                continue
-            for variable, gradient in zip(sources, tape.gradient(objective, sources), strict=True):
-                if gradient is not None:
-                    sums[id(variable)] = sums.get(id(variable), 0.0) + tf.convert_to_tensor(
-                        gradient
-                    )
-        metrics["priority"] = _row_sizes(next(iter(losses.values())))
-        return [sums.get(id(variable)) for variable in variables], metrics
+        return loss_gradients(self.losses, batch, targets, variables, scale)
 
     # What a subclass calls.
 
     def make_actor(self, outputs: int | None = None) -> Actor:
         """The agents' network, with the outputs that `policy` needs unless a number is given."""
-        self._has_own_actor = False
+        self._made_actor = True
         outputs = outputs or policy_outputs(self.spec)
         actor = Actor(self.spec, self.config.network, self.groups, outputs)
         if any(source.name == "fingerprint" for source in self.config.replay.counterfactual):
@@ -198,14 +162,8 @@ class Learner:
         Time limits bootstrap, true ends do not, and an agent that dies or leaves still gets the
         team's later rewards.
         """
-        gamma, own = self.settings.gamma, self.settings.reward == "own"
-        return piece(
-            (agent_returns, gamma, n_step, own),
-            lambda batch, values, trace: agent_returns(batch, values, gamma, trace, n_step, own),
-            batch.replace(extras={}),
-            values,
-            tf.cast(td_lambda, tf.float32),
-        )
+        own = self.settings.reward == "own"
+        return agent_returns(batch, values, self.settings.gamma, td_lambda, n_step, own)
 
     def get_weights(self) -> list[np.ndarray]:
         """The value of every variable, in a fixed order."""
@@ -220,14 +178,16 @@ class Learner:
             if isinstance(inputs, Batch):
                 inputs = inputs.replace(state=scaler.state(inputs.state))
         # `make_actor`'s network blinds itself, so a batch can keep the observations for critics.
-        if self.config.network.blind and (self._has_own_actor or isinstance(inputs, Step)):
+        blinds_itself = self._made_actor and isinstance(self.team_policy, ActorPolicy)
+        if self.config.network.blind and (isinstance(inputs, Step) or not blinds_itself):
             return inputs._replace(observations=tf.zeros_like(inputs.observations))
         return inputs
 
-    def memories(self, batch: Batch) -> tf.Tensor:
-        """The actor's memory before each entry, [T + 1, B, N, H]."""
-        after = self.actor.states(batch, batch.memory)[:-1, ..., : self.memory_size]
-        return tf.concat([batch.memory[None], after], 0)
+    def phase_gradients(self, phase: Phase, *arguments: Any) -> Gradients:
+        """`gradients(*arguments)`, or those of the phase's own losses if it has any."""
+        if phase.losses is None:
+            return self.gradients(*arguments)
+        return loss_gradients(phase.losses, *arguments)
 
     def set_up(self) -> None:
         """Builds every layer, by a dry run on a blank batch, and lists the variables."""
@@ -236,45 +196,61 @@ class Learner:
         keras.config.set_dtype_policy(self.config.network.precision)
         try:
             self.build()
-            batch = Batch.zeros(self.spec, self.memory_size, length=1, size=1)
+            self.hidden_state_size = self.team_policy.hidden_state_size
+            batch = Batch.zeros(self.spec, self.hidden_state_size, length=1, size=1)
             step = Step(*(getattr(batch, name)[0] for name in Step._fields))
-            self.act(step, batch.memory, batch.keys)
+            self.act(step, batch.hidden_state, batch.keys)
             targets = self.targets(batch)
-            self.has_targets = bool(targets)
-            self.gradients(batch, targets, [], tf.constant(1.0))
+            for phase in self.update_phases(0):
+                self.phase_gradients(phase, batch, targets, [], tf.constant(1.0))
+                targets = targets | phase.after(batch, targets) if phase.after else targets
         finally:
             keras.config.set_dtype_policy(outer_policy)
-        if self.config.network.entities and self._has_own_actor:
+        if self.config.network.entities and not self._made_actor:
             raise UsageError(
                 f"network.entities: {type(self).__name__} does not call make_actor, which builds "
                 "the entity network."
             )
-        self.inventory = Inventory(vars(self))
+        self.inventory = Inventory(vars(self), self.settings, self.make_optimizers())
         if not self.inventory.trained:
             raise UsageError(
                 f"{type(self).__name__} has nothing to train: keep its layers in attributes."
             )
-        for follower, leader in self.inventory.followers:
-            follower.assign(leader)
-        for name, value in vars(self).items():
-            if name.startswith(TARGET_PREFIX) and isinstance(value, Actor):
-                value.expect_no_gradient()
+        for target, online in self.inventory.target_pairs:
+            target.assign(online)
 
 
-def _check_loss(name: str, loss: Any, batch: Batch) -> None:
-    if not isinstance(loss, Loss):
-        raise UsageError(f"losses()[{name!r}] must be a tfcf.Loss(values, mask), not {loss!r}.")
-    values, mask = tuple(loss.values.shape), tuple(loss.mask.shape)
-    fits = len(values) == len(mask) >= 2 and values[1] == batch.size
-    if not fits or any(m not in (1, v) for v, m in zip(values, mask, strict=True)):
-        raise UsageError(
-            f"losses()[{name!r}] has values {values} and mask {mask}. Both must be [T, B, ...], "
-            "of the same rank, element by element: the trainer takes the mean."
-        )
+class ActorPolicy:
+    """The default `TeamPolicy`: each agent runs the learner's `actor` and draws from `policy`."""
+
+    acts_in_turn = False
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.hidden_state_size = learner, learner.hidden_state_size
+
+    def act(self, step: Step, hidden_state: tf.Tensor, keys: tf.Tensor) -> Decision:
+        outputs, hidden_state = self.learner.actor.step(step, hidden_state)
+        policy = self.learner.policy(outputs, step.action_mask)
+        actions = policy.sample(keys)
+        return Decision(actions, policy.log_prob(actions), policy.mode(), hidden_state)
+
+    def unroll(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.learner.actor.features_and_states(batch)
+
+    def distribution(
+        self, features: tf.Tensor, action_mask: tf.Tensor, actions: tf.Tensor
+    ) -> ActionDistribution:
+        return self.learner.policy(self.learner.actor.head(features), action_mask)
 
 
-def _row_sizes(loss: Loss) -> tf.Tensor:
-    """The root of each row's mean absolute loss, [B]: its typical error, for a squared loss."""
-    axes = [0, *range(2, len(loss.values.shape))]
-    sums, counts = (tf.reduce_sum(x, axes) for x in weighted(tf.abs(loss.values), loss.mask))
-    return tf.sqrt(tf.math.divide_no_nan(sums, counts))
+def hidden_states(learner: Learner, batch: Batch) -> tf.Tensor:
+    """The policy's hidden state before each time step of a scaled batch, [T + 1, B, N, H]."""
+    if not learner.hidden_state_size:
+        return tf.zeros([*batch.alive.shape, 0])
+    return tf.concat([batch.hidden_state[None], learner.team_policy.unroll(batch)[1][:-1]], 0)
+
+
+def fingerprint(learner: Learner) -> tf.Tensor:
+    """Epsilon and the age of the run, [2]. The logarithm suits a run of any length."""
+    age = tf.math.log1p(learner.env_steps / float(learner.settings.epsilon_steps))
+    return tf.stack([tf.convert_to_tensor(learner.epsilon), age])

@@ -1,75 +1,183 @@
-"""How each family of learners uses branches. Shapes are those of `tfcf.replay.branches`."""
+"""How each family of learners learns from branches. Without branches, these add nothing.
 
-from typing import TYPE_CHECKING
+Shapes are those of `tfcf.extras`: a step has J branches, K of them for each of the N agents.
+"""
+
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from tfcf import ops
 from tfcf.batch import Batch
-from tfcf.learners import central
+from tfcf.errors import UsageError
+from tfcf.extras import FEEDS_ACTOR, Branches, by_agent, own
+from tfcf.learners.actor_critic import ActorCritic
+from tfcf.learners.base import Learner
 from tfcf.learners.branch_values import (
     agent_branch_returns,
     backed_up,
     ends,
-    mean_of_present,
+    mean_of_alive,
     paired_loss,
 )
-from tfcf.learners.loss import Loss
-from tfcf.networks.actions import ActionDistribution, encode_actions
-from tfcf.networks.critic import Critic
-from tfcf.replay.branches import FEEDS_ACTOR, Branches, by_agent, own
+from tfcf.learners.loss import Loss, Tensors
+from tfcf.networks import ActionDistribution, Actor, Critic, encode_actions
 
-if TYPE_CHECKING:
-    from tfcf.learners.actor_critic import ActorCritic
-    from tfcf.learners.ddpg import IDDPG
-    from tfcf.learners.iql import IQL, VDN
+__all__ = [
+    "ddpg_losses",
+    "ddpg_targets",
+    "iql_losses",
+    "q_losses",
+    "q_targets",
+    "v_targets",
+    "vdn_losses",
+    "with_less_noise",
+]
 
-RETURNS, LUCK = "branch_returns", "branch_luck"
+Function = Callable[..., tf.Tensor]
+_RETURNS, _NOISE = "branch_returns", "branch_noise"
 
 
-def independent_q(learner: "IQL", batch: Batch, branches: Branches, q: tf.Tensor) -> Loss:
-    """IQL. `q` is [T + 1, B, N, A]."""
-    agents = learner.spec.num_agents
-    last = ends(learner, batch, branches, learner.target_actor, alone=True)
-    present = own(branches.present)
-    values = tf.reshape(_best_q(learner, last), present.shape)
+def iql_losses(
+    learner: Learner, batch: Batch, q: tf.Tensor, target_actor: Actor, q_values: Function
+) -> dict[str, Loss]:
+    """Each agent's Q of its own branches. `q` is [T + 1, B, N, A], and `q_values` is IQL's."""
+    if not (branches := Branches.of(batch)):
+        return {}
+    agents, alive = learner.spec.num_agents, own(branches.present)
+    last = ends(learner, batch, branches, target_actor.features_and_states, alone=True)
+    # No double Q: the bias that it removes mostly cancels in the differences between branches.
+    last_q = q_values(target_actor.unroll(last), last.action_mask)
+    values = tf.reshape(ops.select(last_q, ops.legal_argmax(last_q, last.action_mask)), alive.shape)
     if learner.settings.reward == "own":
         rewards, instead = own(branches.agent_rewards), 0.0
     else:
-        # An agent that is gone takes its team-mates' value, here that of the stem.
+        # An agent that is gone takes its team-mates' value, here that of the factual branch.
         rewards = by_agent(branches.rewards, agents)
-        instead = mean_of_present(values[:, :, :1], present[:, :, :1])
-    values = tf.where(present, values, instead)
-    returns = backed_up(rewards, by_agent(branches.discount, agents), values)
-    return paired_loss(branches, ops.select(q[:-1, :, None], own(branches.actions)), returns)
+        instead = mean_of_alive(values[:, :, :1], alive[:, :, :1])
+    returns = backed_up(
+        rewards, by_agent(branches.discount, agents), tf.where(alive, values, instead)
+    )
+    estimates = ops.select(q[:-1, :, None], own(branches.actions))
+    return {"branch_loss": paired_loss(branches, estimates, returns)}
 
 
-def mixed_q(learner: "VDN", batch: Batch, branches: Branches, q: tf.Tensor) -> Loss:
-    """VDN and QMIX: the team's Q of each branch's joint action."""
+def vdn_losses(
+    learner: Learner,
+    batch: Batch,
+    q: tf.Tensor,
+    target_actor: Actor,
+    q_values: Function,
+    agent_utilities: Function,
+    mix: Function,
+) -> dict[str, Loss]:
+    """The team's Q of each branch's joint action. The functions are VDN's."""
+    if not (branches := Branches.of(batch)):
+        return {}
     agents, shape = learner.spec.num_agents, branches.share.shape
-    last = ends(learner, batch, branches, learner.target_actor)
-    best = tf.where(last.present, _best_q(learner, last), 0.0)
-    values = tf.reshape(learner.mix(best, last.state, target=True), shape)
-    returns = backed_up(branches.rewards, branches.discount, values)
-    chosen = tf.where(batch.acting[:, :, None], ops.select(q[:-1, :, None], branches.actions), 0.0)
-    state = tf.broadcast_to(batch.state[:-1, :, None], [*shape, learner.spec.state_size])
-    team_q = learner.mix(chosen, state, target=False)
-    return paired_loss(branches, by_agent(team_q, agents), by_agent(returns, agents))
+
+    def team_q(actions: tf.Tensor, inputs: tuple[tf.Tensor, ...], target: bool) -> tf.Tensor:
+        q, action_mask, alive, state = inputs
+        utilities = agent_utilities(q, actions, action_mask & alive[..., None], state, target)
+        return mix(tf.where(alive, utilities, 0.0), state, target=target)
+
+    last = ends(learner, batch, branches, target_actor.features_and_states)
+    last_q = q_values(target_actor.unroll(last), last.action_mask)
+    greedy = ops.legal_argmax(last_q, last.action_mask)
+    values = team_q(greedy, (last_q, last.action_mask, last.alive, last.state), target=True)
+    returns = backed_up(branches.rewards, branches.discount, tf.reshape(values, shape))
+    real = (q[:-1], batch.action_mask[:-1], batch.acting, batch.state[:-1])
+    for_each_branch = tuple(tf.broadcast_to(x[:, :, None], [*shape, *x.shape[2:]]) for x in real)
+    estimates = team_q(branches.actions, for_each_branch, target=False)
+    loss = paired_loss(branches, by_agent(estimates, agents), by_agent(returns, agents))
+    return {"branch_loss": loss}
 
 
-def _best_q(learner: "IQL", last: Batch) -> tf.Tensor:
-    """The target network alone: the bias that double Q removes mostly cancels in differences."""
-    q = learner.q_values(learner.target_actor.unroll(last), last.legal)
-    return ops.select(q, ops.legal_argmax(q, last.legal))
+def q_targets(learner: ActorCritic, critic: Critic, batch: Batch) -> Tensors:
+    """For a critic of Q values: the return of each agent's own branches, [T, B, 1 + K, N]."""
+    branches = Branches.of(batch)
+    return {_RETURNS: own(_critic_returns(learner, critic, batch, branches))} if branches else {}
 
 
-def critic_returns(
-    learner: "ActorCritic", critic: Critic, batch: Batch, branches: Branches
+def q_losses(
+    learner: ActorCritic,
+    batch: Batch,
+    outputs: tf.Tensor,
+    policy: ActionDistribution,
+    targets: Tensors,
+) -> dict[str, Loss]:
+    """Trains the critic's `outputs` [T, B, N, A] for actions that were not taken.
+
+    Under `feeds: all` it also gives an `actor_loss`, to replace the learner's.
+    """
+    if not (branches := Branches.of(batch)):
+        return {}
+    returns = targets[_RETURNS]
+    estimates = ops.select(outputs[:, :, None], own(branches.actions))
+    loss = paired_loss(branches, estimates, learner.value_scale.normalize(returns))
+    if FEEDS_ACTOR not in batch.extras:
+        return {"branch_loss": loss}
+    actor_loss = _all_actions_loss(learner, batch, branches, policy, returns)
+    return {"branch_loss": loss, "actor_loss": actor_loss}
+
+
+def v_targets(learner: ActorCritic, batch: Batch) -> Tensors:
+    """For a critic of state values: a control variate for `with_less_noise`, [T, B, N].
+
+    It is how much better the actions drawn did than the policy's average, summed over the agents.
+    """
+    if not (branches := Branches.of(batch)):
+        return {}
+    chances = branches.share[:, :, 1:]
+    if learner.spec.action_kind == "discrete":
+        probs = learner.policy_at(batch, learner.policy_features(batch)).probs
+        tried = ops.select(probs[:, :, None], own(branches.actions)[:, :, 1:])
+        chances *= tf.reshape(tried, chances.shape)
+    returns = _critic_returns(learner, learner.critic, batch, branches)
+    terms = chances[..., None] * (returns[:, :, :1] - returns[:, :, 1:])
+    noise = tf.reduce_sum(tf.where(chances[..., None] > 0, terms, 0.0), 2)
+    return {_NOISE: tf.stop_gradient(noise)}
+
+
+def with_less_noise(batch: Batch, returns: tf.Tensor, targets: Tensors) -> tf.Tensor:
+    """`returns` [T, B, N] less the control variate of `v_targets`, which has a mean of 0."""
+    branches = Branches.of(batch)
+    return returns - branches.weight[:, :, :1] * targets[_NOISE] if branches else returns
+
+
+def ddpg_targets(
+    learner: Learner, batch: Batch, target_actor: Actor, target_values: Function
+) -> Tensors:
+    """The return of each agent's own branches, [T, B, 1 + K, N]. The function is IDDPG's."""
+    if not (branches := Branches.of(batch)):
+        return {}
+    values = target_values(ends(learner, batch, branches, target_actor.features_and_states))
+    return {_RETURNS: own(agent_branch_returns(learner, branches, values))}
+
+
+def ddpg_losses(
+    learner: Learner, batch: Batch, q_of: Function, targets: Tensors
+) -> dict[str, Loss]:
+    """Q of each agent's own alternatives, beside its team-mates' real actions.
+
+    `q_of` takes the agents' own encoded actions [T + 1, B, N, E], and gives [T, B, N].
+    """
+    if not (branches := Branches.of(batch)):
+        return {}
+    tried = encode_actions(learner.spec, own(branches.actions))
+    # The critic wants T + 1 time steps, but the last has no step to branch from.
+    tried = tf.concat([tried, tf.zeros_like(tried[:1])], 0)
+    estimates = tf.stack([q_of(actions) for actions in tf.unstack(tried, axis=2)], 2)
+    return {"branch_loss": paired_loss(branches, estimates, targets[_RETURNS])}
+
+
+def _critic_returns(
+    learner: ActorCritic, critic: Critic, batch: Batch, branches: Branches
 ) -> tf.Tensor:
     """The branches' returns under a critic of Q or of state values, [T, B, J, N]."""
-    last = ends(learner, batch, branches, learner.actor)
-    features = learner.actor.features(last)
-    policy = learner.policy(learner.actor.head(features[0]), last.legal[0])
+    last = ends(learner, batch, branches, learner.team_policy.unroll)
+    features = learner.policy_features(last)
+    policy = learner.team_policy.distribution(features[0], last.action_mask[0], last.next_actions)
     last = last.replace(next_actions=policy.sample(last.keys))
     outputs = learner.critic_outputs(critic, last, features)
     values = (
@@ -78,87 +186,30 @@ def critic_returns(
     return agent_branch_returns(learner, branches, learner.value_scale.denormalize(values))
 
 
-def q_critic_targets(learner: "ActorCritic", critic: Critic, batch: Batch) -> dict[str, tf.Tensor]:
-    """COMA: the return of each agent's own branches, [T, B, 1 + K, N], if there are any."""
-    branches = Branches.of(batch)
-    return {RETURNS: own(critic_returns(learner, critic, batch, branches))} if branches else {}
-
-
-def q_critic(
-    learner: "ActorCritic", batch: Batch, outputs: tf.Tensor, targets: dict[str, tf.Tensor]
-) -> dict[str, Loss]:
-    """COMA: trains the Q values [T, B, N, A] that its baseline averages over."""
-    if not (branches := Branches.of(batch)):
-        return {}
-    estimates = ops.select(outputs[:, :, None], own(branches.actions))
-    returns = learner.value_scale.normalize(targets[RETURNS])
-    return {"branch_loss": paired_loss(branches, estimates, returns)}
-
-
-def all_actions(
-    learner: "ActorCritic", batch: Batch, policy: ActionDistribution, targets: dict[str, tf.Tensor]
-) -> dict[str, Loss]:
-    """COMA under `feeds: all`: the actor raises its expected return over an agent's branches.
+def _all_actions_loss(
+    learner: ActorCritic,
+    batch: Batch,
+    branches: Branches,
+    policy: ActionDistribution,
+    returns: tf.Tensor,
+) -> Loss:
+    """The actor raises its expected return over each agent's branches, [T, B, 1 + K, N].
 
     Summing over the actions, each with its probability, needs no correction for who chose them.
-    Probabilities add up to 1, so taking the stem's return off each leaves the gradient as it is.
+    Probabilities add up to 1, so taking the factual return off each leaves the gradient as it is.
     """
-    if FEEDS_ACTOR not in batch.extras or not (branches := Branches.of(batch)):
-        return {}
+    for name in ("actor_loss", "advantage", "baseline"):
+        method = getattr(type(learner), name, None)
+        if callable(method) and not method.__module__.startswith("tfcf."):
+            raise UsageError(
+                f"branch's `feeds: all` trains the actor on the branches' returns, so it would "
+                f"skip {type(learner).__name__}.{name}. Leave `feeds` out."
+            )
     share = by_agent(branches.share, learner.spec.num_agents)[:, :, 1:]
     mask = batch.actor_mask & batch.extras[FEEDS_ACTOR][..., None]
-    gains = targets[RETURNS][:, :, 1:] - targets[RETURNS][:, :, :1]
+    gains = returns[:, :, 1:] - returns[:, :, :1]
     exists = (share > 0) & mask[:, :, None]
     if learner.settings.normalize_advantages:
         gains = ops.standardize(gains, exists, center=False)
     chances = ops.select(policy.probs[:, :, None], own(branches.actions)[:, :, 1:])
-    expected = tf.reduce_sum(share * chances * tf.where(exists, gains, 0.0), 2)
-    return {"actor_loss": Loss(-expected, mask)}
-
-
-def v_critic_targets(learner: "ActorCritic", batch: Batch) -> dict[str, tf.Tensor]:
-    """The luck of the actions drawn in each step, [T, B, N], if there are branches.
-
-    It is the stem's return less the policy's mean over an agent's branches, summed over the agents.
-    """
-    if not (branches := Branches.of(batch)):
-        return {}
-    chances = branches.share[:, :, 1:]
-    if learner.spec.action_kind == "discrete":
-        probs = learner.policy_at(batch, learner.actor.features(batch)).probs
-        likely = ops.select(probs[:, :, None], own(branches.actions)[:, :, 1:])
-        chances *= tf.reshape(likely, chances.shape)
-    returns = critic_returns(learner, learner.critic, batch, branches)
-    terms = chances[..., None] * (returns[:, :, :1] - returns[:, :, 1:])
-    return {LUCK: tf.stop_gradient(tf.reduce_sum(tf.where(chances[..., None] > 0, terms, 0.0), 2))}
-
-
-def without_luck(batch: Batch, returns: tf.Tensor, targets: dict[str, tf.Tensor]) -> tf.Tensor:
-    """A state value's targets [T, B, N], less noisy. Luck has mean 0, so they keep their mean."""
-    branches = Branches.of(batch)
-    return returns - branches.weight[:, :, :1] * targets[LUCK] if branches else returns
-
-
-def ddpg_targets(learner: "IDDPG", batch: Batch) -> dict[str, tf.Tensor]:
-    """DDPG: the return of each agent's own branches, [T, B, 1 + K, N], if there are any."""
-    if not (branches := Branches.of(batch)):
-        return {}
-    values = learner.target_values(ends(learner, batch, branches, learner.target_actor))
-    return {RETURNS: own(agent_branch_returns(learner, branches, values))}
-
-
-def ddpg_critic(
-    learner: "IDDPG", batch: Batch, known: tf.Tensor, targets: dict[str, tf.Tensor]
-) -> dict[str, Loss]:
-    """DDPG: Q of each own alternative beside the others' real actions. known: [T + 1, B, N, *]."""
-    if not (branches := Branches.of(batch)):
-        return {}
-    played = central.joint_actions(learner.spec, batch)
-    tried = encode_actions(learner.spec, own(branches.actions))
-    # The critic wants every entry, but the last has no step to branch from.
-    tried = tf.concat([tried, tf.zeros_like(tried[:1])], 0)
-    estimates = [
-        learner.q_values(learner.critic, batch, tf.concat([known, actions], -1), played)[:-1]
-        for actions in tf.unstack(tried, axis=2)
-    ]
-    return {"branch_loss": paired_loss(branches, tf.stack(estimates, 2), targets[RETURNS])}
+    return Loss(-tf.reduce_sum(share * chances * tf.where(exists, gains, 0.0), 2), mask)

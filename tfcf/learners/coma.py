@@ -1,41 +1,104 @@
-"""Counterfactual multi-agent policy gradients (Foerster et al. 2018)."""
+"""Counterfactual multi-agent policy gradients (Foerster et al. 2018).
+
+One central critic gives each agent a the values Q(s, (u⁻ᵃ, ·)) of all its own actions, with its
+team-mates' actions u⁻ᵃ held fixed. The agent is credited with how much better the action that it
+took was than its policy's average. A batch has T steps of B sequences, with N agents and A actions.
+"""
 
 import tensorflow as tf
 
+from tfcf import ops
 from tfcf.batch import Batch
 from tfcf.config.learners import ComaSettings
-from tfcf.learners.actor_critic import CentralActorCritic
-from tfcf.learners.base import Tensors
-from tfcf.learners.loss import Loss
-from tfcf.networks.critic import Critic
+from tfcf.errors import UsageError
+from tfcf.learners import branch_losses, central
+from tfcf.learners.actor_critic import ActorCritic
+from tfcf.learners.loss import Loss, Tensors, explained_variance
+from tfcf.networks import ActionDistribution, Critic
 
 # The actor follows the differences between Q values, which are often far smaller than the values.
-# If each action had to fit the whole value by itself, its error in that would drown them.
-_OWN_SHARE = 0.1
+# Under `dueling` the actions share one value, so that errors in it cannot drown those differences.
+_DUELING_SCALE = 0.1
 
 
-class COMA(CentralActorCritic):
-    """One Q per own action, given the others' actions; the baseline averages over the own one."""
-
+class COMA(ActorCritic):
     Settings = ComaSettings
     action_kinds = ("discrete",)
-    sees_actions = True
+    independent = False
 
     def build(self) -> None:
         super().build()
         self.target_critic = self.new_critic()
 
-    def new_critic(self, outputs: int = 1) -> Critic:
-        return super().new_critic(self.spec.num_actions + self.settings.dueling)
+    # The critic.
+
+    def new_critic(self) -> Critic:
+        outputs = self.spec.num_actions + self.settings.dueling
+        return self.make_critic(outputs, central=True, images=central.team_images(self))
 
     def critic_outputs(self, critic: Critic, batch: Batch, features: tf.Tensor) -> tf.Tensor:
-        outputs = super().critic_outputs(critic, batch, features)
-        if not self.settings.dueling:
-            return outputs
-        return outputs[..., -1:] + _OWN_SHARE * outputs[..., :-1]
+        """Q(s, (u⁻ᵃ, ·)), [T + 1, B, N, A]. `Critic` hides each agent's own action from it."""
+        outputs = critic(
+            central.own_features(self, batch, features),
+            central.team_features(self, batch),
+            central.joint_actions(self, batch),
+        )
+        if self.settings.dueling:
+            return outputs[..., -1:] + _DUELING_SCALE * outputs[..., :-1]
+        return outputs
 
     def targets(self, batch: Batch) -> Tensors:
-        return self.q_targets(batch, self.target_critic)
+        """The critic's target y: TD(λ) on the target critic's Q of the actions taken next."""
+        outputs = self.critic_outputs(self.target_critic, batch, self.policy_features(batch))
+        q_taken = self.value_scale.denormalize(ops.select(outputs, batch.entry_actions))
+        returns = self.critic_returns(batch, q_taken)
+        return {"returns": returns, **branch_losses.q_targets(self, self.target_critic, batch)}
+
+    def critic_loss(self, batch: Batch, outputs: tf.Tensor, returns: tf.Tensor) -> Loss:
+        """(Q(s, u) - y)², from the outputs for the actions taken and y, both [T, B, N]."""
+        return Loss(tf.square(outputs - self.value_scale.normalize(returns)), batch.acting)
+
+    # The actor.
+
+    def baseline(self, batch: Batch, q: tf.Tensor, probs: tf.Tensor) -> tf.Tensor:
+        """The counterfactual baseline Σ π(u' | τᵃ) Q(s, (u⁻ᵃ, u')). [T, B, N, A] -> [T, B, N]."""
+        return tf.reduce_sum(probs * q, -1)
+
+    def advantage(
+        self, batch: Batch, q: tf.Tensor, probs: tf.Tensor, returns: tf.Tensor
+    ) -> tf.Tensor:
+        """Aᵃ = Q(s, u) - baseline, [T, B, N]: the paper's equation 4 if `return_share` is 0.
+
+        A larger share trades the critic's error in Q(s, u) for the noise of its target y.
+        """
+        share = self.settings.return_share
+        q_taken = (1 - share) * ops.select(q, batch.actions) + share * returns
+        return q_taken - self.baseline(batch, q, probs)
+
+    def actor_loss(self, batch: Batch, policy: ActionDistribution, advantages: tf.Tensor) -> Loss:
+        """The policy gradient: -Aᵃ log π(uᵃ | τᵃ). advantages are [T, B, N]."""
+        return Loss(-advantages * policy.log_prob(batch.actions), batch.actor_mask)
+
+    # One gradient step on both.
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
-        return self.q_losses(batch, targets, self.settings.return_share)
+        if self.team_policy.acts_in_turn:
+            raise UsageError(
+                "COMA's baseline holds the team-mates' actions fixed, so it needs a policy whose "
+                "agents do not act in turn. Use mappo or central_v."
+            )
+        features, returns = self.policy_features(batch), targets["returns"]
+        policy = self.policy_at(batch, features)
+        outputs = self.critic_outputs(self.critic, batch, features)[:-1]
+        q = self.value_scale.denormalize(outputs)
+        advantages = self.advantage(batch, q, policy.probs, returns)
+        # Not centred, because the baseline already gives them a mean of 0 in every state.
+        advantages = self.scale_advantages(batch, advantages, center=False)
+        return {
+            "critic_loss": self.critic_loss(batch, ops.select(outputs, batch.actions), returns),
+            "actor_loss": self.actor_loss(batch, policy, advantages),
+            **self.regularizers(batch, policy),
+            **explained_variance(ops.select(q, batch.actions), returns, batch.acting),
+            # Empty unless counterfactual replay has put branches in the batch.
+            **branch_losses.q_losses(self, batch, outputs, policy, targets),
+        }

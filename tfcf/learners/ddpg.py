@@ -6,19 +6,21 @@ from tfcf import ops
 from tfcf.batch import Batch
 from tfcf.config.learners import DdpgSettings, MaddpgSettings
 from tfcf.learners import branch_losses, central
-from tfcf.learners.base import Decision, Learner, Tensors
-from tfcf.learners.loss import Loss
-from tfcf.networks.actions import Choice
-from tfcf.networks.actor import Step
-from tfcf.networks.critic import Critic
+from tfcf.learners.base import Learner
+from tfcf.learners.loss import Loss, Tensors, explained_variance
+from tfcf.networks import Critic
+from tfcf.step import Decision, Step
+
+# Stands for the logit of an illegal action. It is finite, so that gradients stay finite.
+_ILLEGAL = -1e30
 
 
 class IDDPG(Learner):
-    """Each agent's critic sees its own observation, memory and action.
+    """Each agent's critic sees its own observation, hidden state and action.
 
     Discrete actions get their gradient from a straight-through Gumbel-softmax. Under
-    `critic_memory` the critic's loss also trains the agents' memory, which an actor alone has no
-    reason to fill.
+    `critic_memory` the critic's loss also trains the recurrent core, since an actor alone has no
+    reason to remember what only the critic needs.
     """
 
     Settings = DdpgSettings
@@ -32,10 +34,6 @@ class IDDPG(Learner):
 
     def new_critic(self) -> Critic:
         return self.make_critic(central=True)
-
-    def own_features(self, batch: Batch, features: tf.Tensor) -> tf.Tensor:
-        memory = features if self.settings.critic_memory else None
-        return central.own_features(self.spec, batch, memory, self.config.network.blind)
 
     def q_values(
         self, critic: Critic, batch: Batch, own: tf.Tensor, joint_actions: tf.Tensor
@@ -61,41 +59,49 @@ class IDDPG(Learner):
         if self.spec.num_continuous:
             actions = tf.tanh(outputs) * self.spec.continuous_mask()
         else:
-            logits = Choice(outputs, batch.legal, None).logits
+            logits = tf.where(batch.action_mask, outputs, _ILLEGAL)
             if explore:
                 noise = ops.gumbel(batch.keys, (logits.shape[0], *logits.shape[2:]))
                 logits += tf.transpose(noise, [1, 0, 2, 3])
             soft = tf.nn.softmax(logits / self.settings.temperature)
             hard = tf.one_hot(tf.argmax(logits, -1), self.spec.num_actions)
             actions = hard + (soft - tf.stop_gradient(soft))
-        return tf.where(batch.present[..., None], actions, 0.0)
+        return tf.where(batch.alive[..., None], actions, 0.0)
 
     def target_values(self, batch: Batch) -> tf.Tensor:
         """The target critic's Q of the target actors' actions, [T + 1, B, N]."""
         features = self.target_actor.features(batch)
         actions = self.encoded_actions(batch, self.target_actor.head(features), explore=False)
-        own = tf.concat([self.own_features(batch, features), actions], -1)
+        own = tf.concat([central.own_features(self, batch, features), actions], -1)
         return self.q_values(self.target_critic, batch, own, actions)
 
     def targets(self, batch: Batch) -> Tensors:
+        """y = r + gamma Q'(s', μ'(τ')), or its λ form."""
         returns = self.returns(batch, self.target_values(batch), self.settings.td_lambda)
-        return {"returns": returns, **branch_losses.ddpg_targets(self, batch)}
+        branches = branch_losses.ddpg_targets(self, batch, self.target_actor, self.target_values)
+        return {"returns": returns, **branches}
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
-        features = self.actor.features(batch)
+        """The critic minimises (Q(s, u) - y)², and each actor maximises Q(s, (u⁻ᵃ, μ(τᵃ)))."""
+        features, returns = self.actor.features(batch), targets["returns"]
         outputs = self.actor.head(features)
-        known = self.own_features(batch, features)
-        played = central.joint_actions(self.spec, batch)
-        taken = self.q_values(self.critic, batch, tf.concat([known, played], -1), played)[:-1]
-        # Each agent changes only its own action, and only through that action.
-        changed = [tf.stop_gradient(known), self.encoded_actions(batch, outputs, explore=True)]
-        proposed = self.q_values(self.critic, batch, tf.concat(changed, -1), played)[:-1]
+        own = central.own_features(self, batch, features)
+        played = central.joint_actions(self, batch)
+
+        def q_of(actions: tf.Tensor, own: tf.Tensor = own) -> tf.Tensor:
+            """Q [T, B, N], if each agent alone took its `actions` in place of its own."""
+            return self.q_values(self.critic, batch, tf.concat([own, actions], -1), played)[:-1]
+
+        taken = q_of(played)
+        # The actor may raise Q only through its action, not through what the critic reads of it.
+        proposed = q_of(self.encoded_actions(batch, outputs, explore=True), tf.stop_gradient(own))
         size = tf.reduce_mean(tf.square(outputs[:-1]), -1)
         return {
-            "critic_loss": Loss(tf.square(taken - targets["returns"]), batch.acting),
+            "critic_loss": Loss(tf.square(taken - returns), batch.acting),
             "actor_loss": Loss(-proposed, batch.actor_mask, trains=self.actor),
             "output_size": Loss(size, batch.actor_mask, self.settings.output_penalty),
-            **branch_losses.ddpg_critic(self, batch, known, targets),
+            **explained_variance(taken, returns, batch.acting),
+            **branch_losses.ddpg_losses(self, batch, q_of, targets),
         }
 
 
@@ -105,11 +111,9 @@ class MADDPG(IDDPG):
     Settings = MaddpgSettings
 
     def new_critic(self) -> Critic:
-        images = central.team_images(self.spec, self.settings.critic_input)
-        return self.make_critic(central=True, images=images)
+        return self.make_critic(central=True, images=central.team_images(self))
 
     def q_values(
         self, critic: Critic, batch: Batch, own: tf.Tensor, joint_actions: tf.Tensor
     ) -> tf.Tensor:
-        team = central.team_features(self.spec, batch, self.settings.critic_input)
-        return critic(own, team, joint_actions)[..., 0]
+        return critic(own, central.team_features(self, batch), joint_actions)[..., 0]

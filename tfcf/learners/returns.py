@@ -13,7 +13,7 @@ def _continues(batch: Batch) -> tf.Tensor:
 
 
 def team_returns(
-    batch: Batch, values: tf.Tensor, gamma: float, td_lambda: float, n_step: int | None
+    batch: Batch, values: tf.Tensor, gamma: float, td_lambda: float, n_step: int | None = None
 ) -> tf.Tensor:
     """The team's values [T + 1, B] -> targets [T, B], 0 in invalid slots."""
     arguments = (batch.rewards, values, batch.terminated, _continues(batch), gamma)
@@ -36,18 +36,18 @@ def agent_returns(
     through the rewards that follow, and where the slice is cut it takes its team-mates' mean
     value, which estimates the same team return. Under `own_rewards` it takes 0 there.
     """
-    values = tf.where(batch.present, tf.stop_gradient(values), 0.0)
+    values = tf.where(batch.alive, tf.stop_gradient(values), 0.0)
     rewards = batch.agent_rewards
     if not own_rewards:
         rewards = batch.rewards[..., None]
-        count = tf.reduce_sum(tf.cast(batch.present, tf.float32), -1, keepdims=True)
+        count = tf.reduce_sum(tf.cast(batch.alive, tf.float32), -1, keepdims=True)
         mates = tf.math.divide_no_nan(tf.reduce_sum(values, -1, keepdims=True), count)
-        values = tf.where(batch.present, values, mates)
+        values = tf.where(batch.alive, values, mates)
     ends = (batch.terminated[..., None], _continues(batch)[..., None], gamma)
-    trace = tf.where(batch.present[1:], 0.0 if n_step else td_lambda, 1.0)
+    trace = tf.where(batch.alive[1:], 0.0 if n_step else td_lambda, 1.0)
     returns = ops.lambda_returns(rewards, values, *ends, trace)
     if n_step:
-        away = batch.valid[..., None] & ~batch.present[:-1]
+        away = batch.valid[..., None] & ~batch.alive[:-1]
         values = tf.concat([tf.where(away, returns, values[:-1]), values[-1:]], 0)
         returns = ops.n_step_returns(rewards, values, *ends, n_step)
     return tf.where(batch.acting, returns, 0.0)

@@ -1,12 +1,15 @@
 """Finds a learner's variables by its attributes' names."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tfcf.config.learners import LearnerSettings
 from tfcf.errors import UsageError
+from tfcf.learners.phases import Optimizer
 
 TARGET_PREFIX = "target_"
 
@@ -44,37 +47,66 @@ class Inventory:
 
     Attributes:
         named: All of them, as `attribute/index`.
-        trained: Those of the `actor` and of the `critic` optimiser. A variable is the critic's
-            if its attribute has `critic` in its name.
-        followers: Pairs of a variable under `target_x` and the one under `x` that it follows.
+        trained: Those of each optimiser. A variable that none of `optimizers` claims goes to
+            `critic` if its attribute has `critic` in its name, and else to `actor`.
+        rates: Each optimiser's learning rate.
+        target_pairs: Each variable under `target_x`, with the one under `x` that it follows.
     """
 
-    def __init__(self, attributes: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        attributes: Mapping[str, Any],
+        settings: LearnerSettings,
+        optimizers: Mapping[str, Optimizer],
+    ) -> None:
         self.named: dict[str, tf.Variable] = {}
         self.trained: dict[str, list[tf.Variable]] = {}
-        self.followers: list[tuple[tf.Variable, tf.Variable]] = []
-        seen: set[int] = set()
+        self.rates = {"actor": settings.lr, "critic": settings.critic_lr}
+        self.rates |= {name: optimizer.lr for name, optimizer in optimizers.items()}
+        self.target_pairs: list[tuple[tf.Variable, tf.Variable]] = []
+        claimed, seen = _claims(optimizers), set()
         for name, value in attributes.items():
             own = list(variables_in(value))
-            leader = name.removeprefix(TARGET_PREFIX)
-            follows = bool(own) and leader != name and leader in attributes
-            if follows:
-                self._pair(name, own, list(variables_in(attributes[leader])))
+            online = name.removeprefix(TARGET_PREFIX)
+            is_target = bool(own) and online != name and online in attributes
+            if is_target:
+                self._pair(name, own, list(variables_in(attributes[online])))
             frozen = _frozen_in(value)
             for index, variable in enumerate(own):
                 if id(variable) in seen:
                     continue
                 seen.add(id(variable))
                 self.named[f"{name}/{index}"] = variable
-                if variable.trainable and not follows and id(variable) not in frozen:
-                    part = "critic" if "critic" in name else "actor"
-                    self.trained.setdefault(part, []).append(variable)
+                if variable.trainable and not is_target and id(variable) not in frozen:
+                    owner = claimed.get(id(variable), "critic" if "critic" in name else "actor")
+                    self.trained.setdefault(owner, []).append(variable)
+        strays = {owner for variable, owner in claimed.items() if variable not in seen}
+        if wrong := strays | (optimizers.keys() - self.trained.keys()):
+            raise UsageError(
+                f"make_optimizers: {min(wrong)!r} needs trainable variables, all of them kept in "
+                "the learner's attributes and called by its losses."
+            )
 
-    def _pair(self, name: str, own: list[tf.Variable], leaders: list[tf.Variable]) -> None:
-        if [v.shape for v in own] != [v.shape for v in leaders]:
+    def _pair(self, name: str, targets: list[tf.Variable], online: list[tf.Variable]) -> None:
+        if [v.shape for v in targets] != [v.shape for v in online]:
             raise UsageError(
                 f"The learner's {name} must have the same layers as its "
                 f"{name.removeprefix(TARGET_PREFIX)}, which it follows, but their weights differ "
                 "in number or shape."
             )
-        self.followers += zip(own, leaders, strict=True)
+        self.target_pairs += zip(targets, online, strict=True)
+
+
+def _claims(optimizers: Mapping[str, Optimizer]) -> dict[int, str]:
+    """The name of the optimiser that claims each variable, by the variable's id."""
+    claimed: dict[int, str] = {}
+    for name, optimizer in optimizers.items():
+        if not (isinstance(optimizer, Optimizer) and 0 <= optimizer.lr < math.inf):
+            raise UsageError(
+                f"make_optimizers: {name!r} must be a tfcf.learners.Optimizer(variables, lr) with "
+                f"a rate of 0 or more, not {optimizer!r}."
+            )
+        for variable in variables_in(optimizer.variables):
+            if (owner := claimed.setdefault(id(variable), name)) != name:
+                raise UsageError(f"make_optimizers: {owner!r} and {name!r} share a variable.")
+    return claimed

@@ -68,11 +68,11 @@ class Choice:
 
 
 class ActionDistribution:
-    """The agents' policy at some entries.
+    """The agents' policy at some time steps.
 
-    `outputs` [..., N, policy_outputs(spec)] holds the logits, laid out as the legal mask is; for
-    two-level actions then the first choice's logits; then the means and spreads of the continuous
-    values. Each method gives one result an agent, [..., N].
+    `outputs` [..., N, policy_outputs(spec)] holds the logits, laid out as the action mask is; for
+    two-level actions then the first choice's logits; then the means and standard deviations of the
+    continuous values. Each method gives one result an agent, [..., N].
     """
 
     def __init__(
@@ -92,9 +92,9 @@ class ActionDistribution:
             blocks = zip(*(tf.split(x, spec.choices, -1) for x in (logits, legal)), strict=True)
             self._choices = [Choice(own, allowed, epsilon) for own, allowed in blocks]
         if spec.num_continuous:
-            mean, spread = tf.split(rest, 2, -1)
-            # The spread starts near 0.6 and stays between e^-5 and e.
-            self._normal = tfp.distributions.Normal(mean, tf.exp(6 * tf.sigmoid(spread + 1.1) - 5))
+            mean, raw_std = tf.split(rest, 2, -1)
+            # The standard deviation starts near 0.6 and stays between e^-5 and e.
+            self._normal = tfp.distributions.Normal(mean, tf.exp(6 * tf.sigmoid(raw_std + 1.1) - 5))
 
     @property
     def probs(self) -> tf.Tensor:

@@ -13,7 +13,7 @@ from tfcf.networks.sharing import Group
 from tfcf.spec import EnvSpec
 
 _LIMIT = 5.0
-_MIN_SPREAD = 0.05
+_MIN_STD = 0.05
 
 
 class InputScaler(keras.layers.Layer):
@@ -25,8 +25,8 @@ class InputScaler(keras.layers.Layer):
         for group in groups:
             pool[np.ix_(group, group)] = 1
         shape = (spec.num_agents, spec.observation_size)
-        self.observation_moments = Normalizer(shape, _MIN_SPREAD, pool=pool)
-        self.state_moments = Normalizer((spec.state_size,), _MIN_SPREAD)
+        self.observation_moments = Normalizer(shape, _MIN_STD, pool=pool)
+        self.state_moments = Normalizer((spec.state_size,), _MIN_STD)
         self.observation_pixels = np.stack(
             [np.arange(shape[1]) < image_features(agent.images) for agent in spec.agents]
         )

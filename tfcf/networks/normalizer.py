@@ -1,17 +1,17 @@
-"""Running means and spreads, the same on every replica."""
+"""Running means and standard deviations, the same on every replica."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfcf.ops.reduce import defer, weighted
+from tfcf.ops.reduce import replica_sums, weighted
 
 
 class Normalizer(keras.layers.Layer):
     """Standardises values whose last axes have `shape`.
 
     Args:
-        min_spread: Keeps a nearly constant feature from being blown up.
+        min_std: Keeps a nearly constant feature from being blown up.
         min_rate: The least weight of a new batch; above 0, old statistics fade.
         pool: [N, N], for `shape` [N, F]: 1 where two agents pool their statistics.
     """
@@ -19,12 +19,12 @@ class Normalizer(keras.layers.Layer):
     def __init__(
         self,
         shape: tuple[int, ...] = (),
-        min_spread: float = 0.1,
+        min_std: float = 0.1,
         min_rate: float = 0.0,
         pool: np.ndarray | None = None,
     ) -> None:
         super().__init__(dtype="float32")
-        self.min_spread, self.min_rate, self.pool = min_spread, min_rate, pool
+        self.min_std, self.min_rate, self.pool = min_std, min_rate, pool
         self.count, self.mean, self.variance = (
             self.add_weight(shape=shape, initializer=start, trainable=False)
             for start in ("zeros", "zeros", "ones")
@@ -32,10 +32,10 @@ class Normalizer(keras.layers.Layer):
         self.built = True
 
     def normalize(self, values: tf.Tensor) -> tf.Tensor:
-        return (values - self.mean) / self._spread()
+        return (values - self.mean) / self._std()
 
     def denormalize(self, values: tf.Tensor) -> tf.Tensor:
-        return values * self._spread() + self.mean
+        return values * self._std() + self.mean
 
     def observe(self, values: tf.Tensor, mask: tf.Tensor) -> None:
         """Counts `values` under `mask`. The statistics move after the calling function returns."""
@@ -45,7 +45,8 @@ class Normalizer(keras.layers.Layer):
         squares, _ = weighted(offsets * offsets, mask)
         leading = list(range(len(values.shape) - len(self.mean.shape)))
         sums = tf.stack([tf.reduce_sum(x, leading) for x in (weights, products, squares)])
-        defer(self._absorb, sums if self.pool is None else tf.matmul(self.pool, sums))
+        sums = sums if self.pool is None else tf.matmul(self.pool, sums)
+        replica_sums.get().defer(self._absorb, tf.stop_gradient(sums))
 
     def _absorb(self, sums: tf.Tensor) -> None:
         # A NaN is about to stop the run; it must not reach the statistics first.
@@ -59,5 +60,5 @@ class Normalizer(keras.layers.Layer):
         self.mean.assign(self.mean + rate * offset)
         self.count.assign(self.count + count)
 
-    def _spread(self) -> tf.Tensor:
-        return tf.maximum(tf.sqrt(self.variance), self.min_spread)
+    def _std(self) -> tf.Tensor:
+        return tf.maximum(tf.sqrt(self.variance), self.min_std)

@@ -1,163 +1,176 @@
-"""Runs a recurrent cell through time, with a backward pass written by hand.
+"""Runs a recurrent cell through time.
 
-Autodiff would keep a dozen arrays of every step. Keeping only the gates is smaller and faster.
+`plain_unroll` is the definition. `unroll` computes the same with backpropagation through time
+written by hand: autodiff would keep a dozen arrays of every step, and keeping only the gates
+makes training on a CPU over twice as fast. A `d_x` is the gradient of the loss at x.
 """
 
 import functools
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
-
-from tfcf.ops import pieces
 
 Tensors = tuple[tf.Tensor, ...]
 
 
 class Cell(Protocol):
     units: int
-    expects_gradient: bool
 
     def cell(
-        self, new: tf.Tensor, past: tf.Tensor, memory: tf.Tensor
+        self, from_input: tf.Tensor, from_state: tf.Tensor, state: tf.Tensor
     ) -> tuple[tf.Tensor, Tensors]: ...
 
-    def cell_back(self, slope: tf.Tensor, memory: tf.Tensor, saved: Tensors) -> Tensors: ...
+    def cell_gradients(self, gradient: tf.Tensor, state: tf.Tensor, saved: Tensors) -> Tensors: ...
 
 
 class Weights(NamedTuple):
-    """A kernel and a bias for each layer in the loop.
+    kernel: tf.Tensor
+    bias: tf.Tensor
+    recurrent_kernel: tf.Tensor
 
-    Attributes:
-        new: Projects the cell's input.
-        past: Projects the cell's last output, and has no bias.
-        embed: A ReLU layer before the cell, if not empty. A gradient at the inputs then costs a
-            second backward pass.
-        head: A linear layer on the cell's output, if not empty.
+
+class LoopRunner:
+    """Runs the loops as they are. `tfcf.distribute` may put a faster runner in its place."""
+
+    def over_rows(self, function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
+        """`function(*tensors)`, for tensors [T, rows, ...] whose rows are independent."""
+        return function(*tensors)
+
+    def run(self, name: Hashable, loop: Callable[..., Any], *arguments: Any) -> Any:
+        """`loop(*arguments)`. Loops with equal names compute the same."""
+        return loop(*arguments)
+
+
+_PLAIN_RUNNER = LoopRunner()
+loop_runner = ContextVar("loop_runner", default=_PLAIN_RUNNER)
+
+
+def plain_unroll(
+    cell: Cell, inputs: tf.Tensor, keep: tf.Tensor, state: tf.Tensor, weights: Weights
+) -> tf.Tensor:
+    """The hidden state after each step, [T, rows, H].
+
+    inputs are [T, rows, F], `keep` [T, rows, 1] is 0 where an episode starts and 1 elsewhere, and
+    `state` [rows, H] is the hidden state before the first step.
     """
-
-    new: Tensors
-    past: tf.Tensor
-    embed: Tensors = ()
-    head: Tensors = ()
+    states = []
+    for t in range(inputs.shape[0]):
+        state, _ = _step(cell, inputs[t], state * keep[t], weights)
+        states.append(state)
+    return tf.stack(states)
 
 
 def unroll(
-    cell: Cell, inputs: tf.Tensor, keep: tf.Tensor, start: tf.Tensor, weights: Weights
+    cell: Cell, inputs: tf.Tensor, keep: tf.Tensor, state: tf.Tensor, weights: Weights
 ) -> tf.Tensor:
-    """Gives the memory after each step, [T, rows, H], or with a head its outputs.
+    """`plain_unroll`, as one loop forward and one backward."""
+    if inputs.shape[0] == 1:
+        return plain_unroll(cell, inputs, keep, state, weights)
 
-    inputs are [T, rows, F], `keep` [T, rows, 1] is 0 where memory is wiped, and start is [rows, H].
-    """
-    kind = (type(cell), cell.units)
+    def on_rows(inputs: tf.Tensor, keep: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
+        return _with_backward_pass(cell, keep)(inputs, tf.squeeze(state, 0), *weights)
+
+    return loop_runner.get().over_rows(on_rows, inputs, keep, state[None])
+
+
+def _with_backward_pass(cell: Cell, keep: tf.Tensor) -> Callable[..., tf.Tensor]:
+    """The loop as a function of its sources: the inputs, the first state and the three weights."""
+    runner = loop_runner.get()
+
+    def run(loop: Callable[..., Any], *arguments: Any) -> Any:
+        name = (loop, type(cell), cell.units)
+        return runner.run(name, functools.partial(loop, cell), keep, *arguments)
 
     @tf.custom_gradient
-    def scan(inputs: tf.Tensor, start: tf.Tensor, *leaves: tf.Tensor) -> Any:
-        own = tf.nest.pack_sequence_as(weights, leaves)
+    def forward(*sources: tf.Tensor) -> Any:
+        states, *saved = run(_forward, *sources)
 
-        def forth(saves: bool) -> tuple[tf.Tensor, Tensors]:
-            loop = functools.partial(_forth, cell, saves)
-            return pieces.piece((kind, "forth", saves), loop, inputs, keep, start, own)
+        @tf.custom_gradient
+        def backward(d_states: tf.Tensor, *sources: tf.Tensor) -> Any:
+            gradients = run(_backward, (d_states, states, *saved), *sources)
+            return gradients, lambda *later: _second_order(cell, keep, d_states, sources, later)
 
-        outputs, saved = forth(cell.expects_gradient)
+        return states, lambda d_states: backward(tf.convert_to_tensor(d_states), *sources)
 
-        def back(slopes: tf.Tensor) -> list[tf.Tensor]:
-            by_step = (inputs, keep, tf.convert_to_tensor(slopes), *(saved or forth(True)[1]))
-
-            def gradients(to_inputs: bool) -> tuple[Tensors, list[tf.Tensor]]:
-                loop = functools.partial(_back, cell, to_inputs)
-                return pieces.piece((kind, "back", to_inputs), loop, by_step, start, own)
-
-            at_inputs, others = gradients(not own.embed)
-            # A graph drops the second pass unless someone asks for its result.
-            return [*(at_inputs or gradients(True)[0]), *others]
-
-        return outputs, back
-
-    return scan(inputs, start, *tf.nest.flatten(weights))
+    return forward
 
 
-def advance(
-    cell: Cell, inputs: tf.Tensor, memory: tf.Tensor, weights: Weights
-) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
-    """One step: its outputs, the next memory, and what the cell saved."""
-    new = _linear(_embedded(inputs, weights), weights.new)
-    memory, saved = cell.cell(new, memory[:, : cell.units] @ weights.past, memory)
-    outputs = _linear(memory[:, : cell.units], weights.head) if weights.head else memory
-    return outputs, memory, saved
-
-
-def _forth(
-    cell: Cell, saves: bool, inputs: tf.Tensor, keep: tf.Tensor, start: tf.Tensor, weights: Weights
+def _step(
+    cell: Cell, inputs: tf.Tensor, state: tf.Tensor, weights: Weights
 ) -> tuple[tf.Tensor, Tensors]:
-    """The outputs and, if it `saves`, the memories and all that the cell saved."""
-
-    def step(t: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        memory *= tf.gather(keep, t)
-        outputs, memory, saved = advance(cell, tf.gather(inputs, t), memory, weights)
-        if not saves:
-            return memory, (outputs,)
-        return memory, (outputs, memory, *saved) if weights.head else (memory, *saved)
-
-    _, written = _scan(step, start, inputs.shape[0], step(tf.constant(0), start)[1])
-    return written[0], written[1:] if weights.head or not saves else written
+    from_input = inputs @ weights.kernel + weights.bias
+    return cell.cell(from_input, state[:, : cell.units] @ weights.recurrent_kernel, state)
 
 
-def _back(
-    cell: Cell, to_inputs: bool, by_step: Tensors, start: tf.Tensor, weights: Weights
-) -> tuple[Tensors, list[tf.Tensor]]:
-    """The gradient at the inputs, if `to_inputs`; and those at `start` and at the weights.
+def _forward(
+    cell: Cell, keep: tf.Tensor, inputs: tf.Tensor, start: tf.Tensor, *weights: tf.Tensor
+) -> Tensors:
+    """The hidden states, then the activations that the cell saved, each [T, rows, *]."""
 
-    `by_step` is the inputs, `keep`, the gradients at the outputs and all that `_forth` saved.
-    """
-    memories, units = by_step[3], cell.units
-    new_back, past_back = tf.transpose(weights.new[0]), tf.transpose(weights.past)
-    head_back = tf.transpose(weights.head[0]) if weights.head else None
+    def step(t: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        state *= tf.gather(keep, t)
+        state, saved = _step(cell, tf.gather(inputs, t), state, Weights(*weights))
+        return state, (state, *saved)
 
-    def widened(at_output: tf.Tensor) -> tf.Tensor:
-        return tf.pad(at_output, [[0, 0], [0, start.shape[1] - units]])
+    return _scan(step, start, inputs.shape[0], like=step(tf.constant(0), start)[1])[1]
 
-    def step(t: tf.Tensor, carried: tuple[tf.Tensor, Any]) -> tuple[Any, Tensors]:
-        later, sums = carried
-        inputs, keep, slope, following, *saved = (tf.gather(tensor, t) for tensor in by_step)
-        memory = keep * tf.where(t > 0, tf.gather(memories, tf.maximum(t - 1, 0)), start)
-        later += widened(slope @ head_back) if weights.head else slope
-        at_new, at_past, at_memory = cell.cell_back(later, memory, (following, *saved))
-        embedded, at_inputs = _embedded(inputs, weights), at_new @ new_back
-        layers = {"new": (embedded, at_new), "past": (memory[:, :units], at_past)}
-        if weights.embed:
-            at_inputs = tf.where(embedded > 0, at_inputs, tf.zeros_like(at_inputs))
-            layers["embed"] = inputs, at_inputs
-            at_inputs = tf.matmul(at_inputs, weights.embed[0], transpose_b=True)
-        if weights.head:
-            layers["head"] = following[:, :units], slope
-        sums = {name: sums[name] + _at_weights(*pair) for name, pair in layers.items()}
-        at_memory += widened(at_past @ past_back)
-        return (keep * at_memory, sums), (at_inputs,) if to_inputs else ()
 
-    kernels = {name: tf.nest.flatten(layer) for name, layer in weights._asdict().items()}
-    zeros = {
-        name: tf.zeros([layer[0].shape[0] + 1, layer[0].shape[1]])
-        for name, layer in kernels.items()
-        if layer
-    }
-    likes = (by_step[0][0],) if to_inputs else ()
-    (at_start, sums), at_inputs = _scan(
-        step, (tf.zeros_like(start), zeros), memories.shape[0], likes, reverse=True
+def _backward(
+    cell: Cell,
+    keep: tf.Tensor,
+    by_step: Tensors,
+    inputs: tf.Tensor,
+    start: tf.Tensor,
+    *weights: tf.Tensor,
+) -> list[tf.Tensor]:
+    """The gradients at the sources. `by_step` is those at the states, then all of `_forward`."""
+    d_states, states, *saved = by_step
+    kernel, _, recurrent_kernel = weights
+    to_inputs, to_state = tf.transpose(kernel), tf.transpose(recurrent_kernel)
+
+    def step(t: tf.Tensor, carried: Tensors) -> tuple[Tensors, Tensors]:
+        d_later, d_kernel, d_recurrent = carried
+        kept = tf.gather(keep, t)
+        state = kept * tf.where(t > 0, tf.gather(states, tf.maximum(t - 1, 0)), start)
+        d_from_input, d_from_state, d_state = cell.cell_gradients(
+            d_later + tf.gather(d_states, t), state, tuple(tf.gather(x, t) for x in saved)
+        )
+        d_kernel += _dense_gradient(tf.gather(inputs, t), d_from_input)
+        d_recurrent += _dense_gradient(state[:, : cell.units], d_from_state)
+        d_state += tf.pad(d_from_state @ to_state, [[0, 0], [0, start.shape[1] - cell.units]])
+        return (kept * d_state, d_kernel, d_recurrent), (d_from_input @ to_inputs,)
+
+    zeros = (tf.zeros([w.shape[0] + 1, w.shape[1]]) for w in (kernel, recurrent_kernel))
+    (d_start, d_kernel, d_recurrent), (d_inputs,) = _scan(
+        step, (tf.zeros_like(start), *zeros), inputs.shape[0], like=(inputs[0],), reverse=True
     )
-    at_weights = [
-        tf.cast(part, start.dtype)
-        for name in zeros
-        for part in (sums[name][:-1], sums[name][-1])[: len(kernels[name])]
-    ]
-    return at_inputs, [at_start, *at_weights]
+    d_weights = (d_kernel[:-1], d_kernel[-1], d_recurrent[:-1])
+    return [d_inputs, d_start, *(tf.cast(gradient, start.dtype) for gradient in d_weights)]
+
+
+def _second_order(
+    cell: Cell, keep: tf.Tensor, d_states: tf.Tensor, sources: Tensors, later: Tensors
+) -> list[tf.Tensor]:
+    """The gradient through `_backward`. It is seldom wanted, so it is left to autodiff."""
+    # Copies, so that these tapes stop here even if one argument was computed from another.
+    d_states, *copies = arguments = [tf.identity(tensor) for tensor in (d_states, *sources)]
+    with tf.GradientTape() as outer:
+        outer.watch(arguments)
+        with tf.GradientTape() as inner:
+            inner.watch(copies)
+            states = plain_unroll(cell, copies[0], keep, copies[1], Weights(*copies[2:]))
+        gradients = inner.gradient(states, copies, d_states)
+    return outer.gradient(gradients, arguments, list(later))
 
 
 def _scan(
-    step: Any, start: Any, steps: int, likes: Tensors, reverse: bool = False
+    step: Callable[..., Any], start: Any, steps: int, like: Tensors, reverse: bool = False
 ) -> tuple[Any, Tensors]:
-    """Loops `step(t, carried) -> carried, tensors`, which have the shapes and types of `likes`.
+    """Loops `step(t, carried) -> carried, tensors`, whose shapes and types are those of `like`.
 
-    Gives the last carried, and the tensors of all steps.
+    Gives the last carried value, and the tensors of all steps.
     """
 
     def body(count: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> Any:
@@ -166,32 +179,20 @@ def _scan(
         pairs = zip(arrays, tensors, strict=True)
         return count + 1, carried, [array.write(t, tf.reshape(x, [-1])) for array, x in pairs]
 
-    # XLA copies narrow rows one number at a time, and flat ones as vectors.
-    empty = [tf.TensorArray(x.dtype, steps, element_shape=[x.shape.num_elements()]) for x in likes]
+    # Each step is stored flat, because XLA copies narrow rows one number at a time.
+    empty = [tf.TensorArray(x.dtype, steps, element_shape=[x.shape.num_elements()]) for x in like]
     _, carried, arrays = tf.while_loop(
         lambda count, *_: count < steps, body, (0, start, empty), maximum_iterations=steps
     )
-    pairs = zip(arrays, likes, strict=True)
+    pairs = zip(arrays, like, strict=True)
     return carried, tuple(tf.reshape(array.stack(), [steps, *x.shape]) for array, x in pairs)
 
 
-def _embedded(inputs: tf.Tensor, weights: Weights) -> tf.Tensor:
-    return tf.nn.relu(_linear(inputs, weights.embed)) if weights.embed else inputs
-
-
-def _linear(inputs: tf.Tensor, layer: Tensors) -> tf.Tensor:
-    return inputs @ layer[0] + layer[1]
-
-
-def _at_weights(inputs: tf.Tensor, at_sums: tf.Tensor) -> tf.Tensor:
-    """The gradient at a linear layer's kernel, over that at its bias: float32 [F + 1, outputs].
+def _dense_gradient(inputs: tf.Tensor, d_outputs: tf.Tensor) -> tf.Tensor:
+    """The gradient at a dense layer's kernel, with its bias's as a last row: [F + 1, outputs].
 
     The row of ones also stops XLA from folding the transpose into the product, which would then
-    miss its fast CPU kernel.
+    miss its fast CPU kernel. The result is float32, as it is summed over many steps.
     """
-    if at_sums.shape[1] < inputs.shape[1]:
-        # That kernel wants wide rows, and the narrower factor is the cheaper one to transpose.
-        at_kernel = tf.transpose(_at_weights(at_sums, inputs)[:-1])
-        return tf.concat([at_kernel, tf.reduce_sum(tf.cast(at_sums, tf.float32), 0, True)], 0)
     ones = tf.ones([1, inputs.shape[0]], inputs.dtype)
-    return tf.cast(tf.concat([tf.transpose(inputs), ones], 0) @ at_sums, tf.float32)
+    return tf.cast(tf.concat([tf.transpose(inputs), ones], 0) @ d_outputs, tf.float32)

@@ -2,20 +2,19 @@
 
 import tensorflow as tf
 
-from tfcf.ops.pieces import fused, piece
-
 # Far below any real logit or value, yet finite, so that sums and gradients stay finite.
 IMPOSSIBLE = -1e30
 
 
 def select(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
     """values [..., A], int actions [...] -> each action's value [...]."""
-    return fused(_select, values, tf.cast(actions, tf.int32))
+    chosen = tf.one_hot(tf.cast(actions, tf.int32), values.shape[-1], True, False)
+    return tf.reduce_sum(tf.where(chosen, values, 0.0), -1)
 
 
 def legal_argmax(values: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
     """values [..., A], bool legal [..., A] -> the best legal action, int32 [...]; else 0."""
-    return piece(_legal_argmax, _legal_argmax, values, legal)
+    return tf.argmax(tf.where(legal, values, IMPOSSIBLE), -1, output_type=tf.int32)
 
 
 def counterfactual_advantage(q: tf.Tensor, probs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
@@ -24,12 +23,3 @@ def counterfactual_advantage(q: tf.Tensor, probs: tf.Tensor, actions: tf.Tensor)
     q [..., A], probs [..., A], int actions [...] -> [...].
     """
     return tf.stop_gradient(select(q, actions) - tf.reduce_sum(probs * q, -1))
-
-
-def _select(values: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
-    chosen = tf.one_hot(actions, values.shape[-1], True, False)
-    return tf.reduce_sum(tf.where(chosen, values, 0.0), -1)
-
-
-def _legal_argmax(values: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
-    return tf.argmax(tf.where(legal, values, IMPOSSIBLE), -1, output_type=tf.int32)

@@ -10,6 +10,10 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+# Independent streams of random numbers under a run's seed, and under one step's key.
+TRAINING, EVALUATION, REPLAY = range(3)
+ACT, STEP, RESET, LOSS, BRANCH = range(5)
+
 _GOLDEN = 0x9E3779B97F4A7C15
 
 
@@ -31,6 +35,11 @@ def fold(keys: tf.Tensor | int, data: tf.Tensor | int) -> tf.Tensor:
         for x in (keys, data)
     )
     return tf.bitcast(_mix(keys + _mix((data + _unsigned(1)) * _unsigned(_GOLDEN))), tf.int64)
+
+
+def step_keys(keys: tf.Tensor, steps: int) -> tf.Tensor:
+    """One key a row [B] -> one a step [steps, B]."""
+    return fold(keys[None], tf.range(steps)[:, None])
 
 
 def uniform(keys: tf.Tensor, shape: Sequence[int] = ()) -> tf.Tensor:

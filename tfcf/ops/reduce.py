@@ -1,62 +1,29 @@
-"""Means over the whole batch, when each replica holds only its share.
+"""Means over the whole batch, when each replica holds only its share of the rows."""
 
-XLA cannot compile an all-reduce on every device, so the sums that a function needs are lifted out
-of it. With several replicas the trainer calls the function twice: once to record each replica's
-sums (the compiler drops all other work), and once more with their totals handed back in order.
-So a sum's input must not depend on another sum, or lie inside `tf.cond` or `tf.while_loop`.
-"""
-
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextvars import ContextVar
 
 import tensorflow as tf
 
 
-@dataclass
-class Ledger:
-    """What one call of a function needs summed over the replicas.
+class ReplicaSums:
+    """Sums over the replicas, outside an update. `tfcf.distribute` replaces it during one."""
 
-    Attributes:
-        totals: The sums over all replicas, if they are known yet.
-        local: This replica's sums.
-        deferred: Sums whose totals are wanted only after the call, each with its receiver.
-    """
+    def total(self, local: tf.Tensor) -> tf.Tensor:
+        """The sum of every replica's `local`."""
+        return local
 
-    totals: Sequence[tf.Tensor] | None = None
-    local: list[tf.Tensor] = field(default_factory=list)
-    deferred: list[tuple[Callable[[tf.Tensor], None], tf.Tensor]] = field(default_factory=list)
+    def defer(self, receiver: Callable[[tf.Tensor], None], local: tf.Tensor) -> None:
+        """Calls `receiver` with that sum after the current step of an update, if there is one."""
 
 
-# Each replica is traced in a thread of its own.
-_current = threading.local()
-
-
-@contextlib.contextmanager
-def keep_ledger(totals: Sequence[tf.Tensor] | None = None) -> Iterator[Ledger]:
-    _current.ledger = Ledger(totals)
-    try:
-        yield _current.ledger
-    finally:
-        _current.ledger = None
+_OUTSIDE_AN_UPDATE = ReplicaSums()
+replica_sums = ContextVar("replica_sums", default=_OUTSIDE_AN_UPDATE)
 
 
 def total(local: tf.Tensor) -> tf.Tensor:
     """The sum of `local` over the replicas, without gradient."""
-    local = tf.stop_gradient(local)
-    ledger = getattr(_current, "ledger", None)
-    if ledger is None:
-        return local
-    ledger.local.append(local)
-    return local if ledger.totals is None else ledger.totals[len(ledger.local) - 1]
-
-
-def defer(receiver: Callable[[tf.Tensor], None], local: tf.Tensor) -> None:
-    """Has the trainer call `receiver` with the sum over replicas, after the current function."""
-    ledger = getattr(_current, "ledger", None)
-    if ledger is not None:
-        ledger.deferred.append((receiver, tf.stop_gradient(local)))
+    return replica_sums.get().total(tf.stop_gradient(local))
 
 
 def weighted(values: tf.Tensor, mask: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -8,8 +8,6 @@ No gradient flows through a return.
 
 import tensorflow as tf
 
-from tfcf.ops.pieces import piece
-
 
 def lambda_returns(
     rewards: tf.Tensor,
@@ -23,15 +21,28 @@ def lambda_returns(
     following = tf.stop_gradient(values[1:])
     trace = tf.where(continues & ~terminated, td_lambda, tf.zeros_like(following))
     own = tf.stop_gradient(rewards) + tf.where(terminated, 0.0, gamma * (1 - trace) * following)
-    return piece(_sums_from_the_end, _sums_from_the_end, own, gamma * trace)
+    return _discounted_sums(own, gamma * trace)
 
 
-def _sums_from_the_end(terms: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
-    def back(later: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+def _discounted_sums(terms: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
+    """G[t] = terms[t] + factors[t] * G[t + 1], in log2(T) passes over all steps at once.
+
+    After a pass, each sum covers `span` steps, and each factor discounts across all of them.
+    """
+    steps = tf.shape(terms)[0]
+
+    def double(span: tf.Tensor, sums: tf.Tensor, factors: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        def ahead(x: tf.Tensor) -> tf.Tensor:
+            later = tf.gather(tf.concat([x, tf.zeros_like(x)], 0), tf.range(steps) + span)
+            return tf.ensure_shape(later, x.shape)
+
         # `where`, not a product, so that a NaN in an invalid slot stays there.
-        return step[0] + tf.where(step[1] > 0, step[1] * later, 0.0)
+        sums += tf.where(factors > 0, factors * ahead(sums), 0.0)
+        return 2 * span, sums, factors * ahead(factors)
 
-    return tf.scan(back, (terms, factors), tf.zeros_like(terms[0]), reverse=True)
+    return tf.stop_gradient(
+        tf.while_loop(lambda span, *_: span < steps, double, (1, terms, factors))[1]
+    )
 
 
 def n_step_returns(

@@ -1,7 +1,7 @@
-"""Replay buffers, and transforms that add counterfactual experience."""
+"""The replay buffer. It also exports what a user's own counterfactual transform needs."""
 
-from tfcf.replay.branches import Branches
-from tfcf.replay.relabeling import Symmetry
-from tfcf.replay.transform import Context, Transform
+from tfcf.augment.symmetry.relabeling import Symmetry
+from tfcf.augment.transform import Context, Transform
+from tfcf.extras import Branches
 
 __all__ = ["Branches", "Context", "Symmetry", "Transform"]

@@ -10,18 +10,15 @@ from tfcf.batch import Batch
 from tfcf.errors import UsageError
 
 _LEAST_PRIORITY = 1e-4
-_EXTRA = "extras/"
 
 
 def to_rows(batch: Batch) -> dict[str, tf.Tensor]:
     """Each field and extra by name, with its rows first."""
-    fields = batch.map(_swap)._asdict()
-    return {_EXTRA + name: value for name, value in fields.pop("extras").items()} | fields
+    return batch.map(_swap).to_named()
 
 
 def from_rows(rows: Mapping[str, tf.Tensor]) -> Batch:
-    extras = {k.removeprefix(_EXTRA): v for k, v in rows.items() if k.startswith(_EXTRA)}
-    return Batch(**{name: rows[name] for name in Batch._fields[:-1]}, extras=extras).map(_swap)
+    return Batch.from_named(rows).map(_swap)
 
 
 def _swap(row_axis: int, tensor: tf.Tensor) -> tf.Tensor:
@@ -35,20 +32,20 @@ def _scatter(variable: tf.Variable, values: tf.Tensor, places: tf.Tensor) -> Non
 
 
 class Buffer:
-    """Rows of a `Batch` in `lanes` rings of `slots` rows each.
+    """Sequences, the rows of a `Batch`, in `partitions` ring buffers of `slots` each.
 
-    A lane takes the rows of a fixed set of environments and gives a fixed share of every sample.
-    So lanes can be dealt to any number of replicas without changing what is sampled.
+    A partition takes the rows of a fixed set of environments and gives a fixed share of every
+    sample. So they can be dealt to any number of replicas without changing what is sampled.
 
     Args:
         like: Arrays by name, as from `to_rows`, whose rows have the shapes and types to store.
     """
 
-    def __init__(self, lanes: int, slots: int, like: Mapping[str, tf.Tensor]) -> None:
-        self.lanes, self.slots = lanes, slots
+    def __init__(self, partitions: int, slots: int, like: Mapping[str, tf.Tensor]) -> None:
+        self.partitions, self.slots = partitions, slots
         self.dtypes = {name: tf.as_dtype(value.dtype) for name, value in like.items()}
-        # The last row takes what is not worth keeping. GPUs have no int32 variables.
-        size = lanes * slots + 1
+        # A spare last row takes those without a valid step. GPUs have no int32 variables.
+        size = partitions * slots + 1
         self.rows = {
             name: tf.Variable(
                 tf.zeros([size, *like[name].shape[1:]], tf.int64 if dtype == tf.int32 else dtype),
@@ -57,40 +54,42 @@ class Buffer:
             for name, dtype in self.dtypes.items()
         }
         self.priorities = tf.Variable(tf.zeros([size]), trainable=False)
-        self.added = tf.Variable(tf.zeros([lanes], tf.int64), trainable=False)
+        self.added = tf.Variable(tf.zeros([partitions], tf.int64), trainable=False)
 
     def add(self, batch: Batch) -> None:
-        """Deals the rows to the lanes in order, at most `slots` to each, and skips empty ones."""
-        batch = batch.pad_rows(self.lanes)
+        """Deals the rows out in order, at most `slots` to a partition, and skips empty ones."""
+        batch = batch.pad_rows(self.partitions)
         rows = to_rows(batch)
         if rows.keys() != self.rows.keys():
             raise UsageError(
                 "Every batch that enters the replay buffer must have the same extras, but "
                 f"{sorted(rows.keys() ^ self.rows.keys())} are in some and not in others."
             )
-        kept = tf.cast(tf.reshape(tf.reduce_any(batch.valid, 0), [self.lanes, -1]), tf.int64)
+        kept = tf.cast(tf.reshape(tf.reduce_any(batch.valid, 0), [self.partitions, -1]), tf.int64)
         slots = (self.added[:, None] + tf.cumsum(kept, 1, exclusive=True)) % self.slots
-        places = tf.reshape(tf.where(kept > 0, self._places(slots), self.lanes * self.slots), [-1])
+        places = tf.reshape(
+            tf.where(kept > 0, self._places(slots), self.partitions * self.slots), [-1]
+        )
         for name, variable in self.rows.items():
             _scatter(variable, rows[name], places)
-        # A new row is as urgent as any in its lane, so it is soon seen once.
-        highest = tf.reduce_max(self._lane_priorities(), 1, keepdims=True)
-        urgency = tf.broadcast_to(tf.where(highest > 0, highest, 1.0), kept.shape)
-        self.set_priorities(places, tf.reshape(urgency, [-1]))
+        # A new row gets its partition's highest priority, so that it is soon sampled.
+        highest = tf.reduce_max(self._partition_priorities(), 1, keepdims=True)
+        priorities = tf.broadcast_to(tf.where(highest > 0, highest, 1.0), kept.shape)
+        self.set_priorities(places, tf.reshape(priorities, [-1]))
         self.added.assign_add(tf.reduce_sum(kept, 1))
 
     def sample(
-        self, keys: tf.Tensor, per_lane: int, exponent: float, correction: float
+        self, keys: tf.Tensor, per_partition: int, exponent: float, correction: float
     ) -> tuple[Batch, tf.Tensor]:
-        """`per_lane` rows from each lane, drawn with its key, and their places in the buffer.
+        """`per_partition` rows from each partition, drawn with its key, and their places.
 
         A row's chance follows its priority to the power `exponent`, and its weight is multiplied
         by (uniform chance / its chance) to the power `correction`.
         """
         filled = tf.maximum(tf.minimum(self.added, self.slots), 1)[:, None]
-        draws, weights = ops.uniform(keys, (per_lane,)), 1.0
+        draws, weights = ops.uniform(keys, (per_partition,)), 1.0
         if exponent:
-            mass = self._lane_priorities() ** exponent
+            mass = self._partition_priorities() ** exponent
             bounds = tf.cumsum(mass, 1)
             slots = tf.searchsorted(bounds, draws * bounds[:, -1:], "right", tf.int64)
             slots = tf.minimum(slots, filled - 1)
@@ -102,7 +101,7 @@ class Buffer:
         batch = from_rows(
             {k: tf.cast(v.sparse_read(places), self.dtypes[k]) for k, v in self.rows.items()}
         )
-        row_keys = tf.reshape(ops.fold(keys[:, None], tf.range(per_lane)), [-1])
+        row_keys = tf.reshape(ops.fold(keys[:, None], tf.range(per_partition)), [-1])
         return batch.replace(weight=batch.weight * weights, keys=row_keys), places
 
     def set_priorities(self, places: tf.Tensor, priorities: tf.Tensor) -> None:
@@ -110,7 +109,7 @@ class Buffer:
         self.priorities.scatter_update(tf.IndexedSlices(priorities, places))
 
     def get_state(self, used: int) -> dict[str, tf.Tensor]:
-        """The first `used` slots of each lane, each [lanes, used, ...]."""
+        """The first `used` slots of each partition, each [partitions, used, ...]."""
         places = self._places(tf.range(used, dtype=tf.int64)[None])
         state = {
             f"rows/{name}": tf.cast(variable.sparse_read(places), self.dtypes[name])
@@ -126,8 +125,8 @@ class Buffer:
         self.added.assign(added)
 
     def _places(self, slots: tf.Tensor) -> tf.Tensor:
-        """Slots [lanes, n] -> their rows in the variables."""
-        return tf.range(self.lanes, dtype=tf.int64)[:, None] * self.slots + slots
+        """Slots [partitions, n] -> their rows in the variables."""
+        return tf.range(self.partitions, dtype=tf.int64)[:, None] * self.slots + slots
 
-    def _lane_priorities(self) -> tf.Tensor:
-        return tf.reshape(self.priorities[:-1], [self.lanes, self.slots])
+    def _partition_priorities(self) -> tf.Tensor:
+        return tf.reshape(self.priorities[:-1], [self.partitions, self.slots])

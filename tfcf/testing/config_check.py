@@ -7,13 +7,12 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.config import Config
-from tfcf.envs.python import inspect_env
-from tfcf.envs.python.inspection import Inspection, _spec_lines, random_actions
+from tfcf.envs.inspection import Inspection, _spec_lines, inspect_env, random_actions
 from tfcf.envs.task import Task
 from tfcf.errors import RunError
 from tfcf.testing.learner_check import CHECKS, failed_checks, reserve_devices
 from tfcf.training.hooks import make_callbacks
-from tfcf.training.job import Job
+from tfcf.training.pipeline import Pipeline
 
 _ROWS = 8
 # How long to wait for the episodes of a task that states no limit.
@@ -27,8 +26,8 @@ def check_config(config: Config) -> list[str]:
     """
     reserve_devices(config.distribute.replicas)
     make_callbacks(config.callbacks, ())
-    with contextlib.closing(Job(config)) as job:
-        task, spec, kind = job.task, job.spec, type(job.learner)
+    with contextlib.closing(Pipeline(config)) as pipeline:
+        task, spec, kind = pipeline.task, pipeline.spec, type(pipeline.learner)
     lines, problems = inspect_env(config.env) if task is None else _inspect_task(task, config)
     print(*lines, sep="\n", flush=True)
     try:
@@ -73,7 +72,9 @@ def _inspect_task(task: Task, config: Config) -> Inspection:
                 f"episodes: {_ROWS}, of {lengths.min()} to {lengths.max()} steps; "
                 f"{cut} ended at a time limit"
             )
-            found.lines.append(f"random return: {returns.mean():.3g} (spread {returns.std():.3g})")
+            found.lines.append(
+                f"random return: {returns.mean():.3g} (standard deviation {returns.std():.3g})"
+            )
             return found
     found.problems.append(
         f"An episode had not ended after {patience} steps, and evaluation needs whole episodes. "

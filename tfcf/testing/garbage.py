@@ -20,7 +20,7 @@ def with_garbage(spec: EnvSpec, batch: Batch) -> Batch:
     valid, acting = batch.valid.numpy(), batch.acting.numpy()
     goes_on = valid & ~batch.terminated.numpy()
     needed = np.pad(valid, ((0, 1), (0, 0))) | np.pad(goes_on, ((1, 0), (0, 0)))
-    agent_needed = needed[..., None] & batch.present.numpy()
+    agent_needed = needed[..., None] & batch.alive.numpy()
 
     def replaced(
         tensor: tf.Tensor, kept: np.ndarray, garbage: np.ndarray | None = None

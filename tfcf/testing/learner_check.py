@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfcf.config import Config, load_config, override, with_learner
-from tfcf.envs.python import make_host_envs
+from tfcf.distribute.devices import local_devices
+from tfcf.envs.make_host import make_host_envs
 from tfcf.envs.tasks import make_task
 from tfcf.errors import UsageError
 from tfcf.imports import path_of
@@ -23,7 +24,6 @@ from tfcf.spec import EnvSpec
 from tfcf.testing.garbage import with_garbage
 from tfcf.testing.probe import small_spec
 from tfcf.testing.trial import Arrays, Trial, first_difference, trial_config
-from tfcf.training.devices import local_devices
 
 _TOLERANCE = 1e-5
 
@@ -87,7 +87,7 @@ class Reference:
         self.compiler = "graph" if config.train.compile == "graph" else "xla"
         self.trial = self.new_trial({})
         self.trial.advance(0)
-        self.halfway = self.trial.job.get_state()
+        self.halfway = self.trial.pipeline.get_state()
         self.outcome = self.trial.advance(1)
 
     def new_trial(self, changes: dict[str, Any]) -> Trial:
@@ -116,13 +116,13 @@ def _invalid_slots(reference: Reference) -> str | None:
     trial, clean = reference.trial, reference.trial.shards
 
     def outcome_of(shards: list[Any]) -> Arrays:
-        trial.job.set_state(reference.halfway, "The check's own state")
-        metrics = trial.job.updater.update(shards, 1)
-        trial.job.updater.observe_inputs(shards)
+        trial.pipeline.set_state(reference.halfway, "The check's own state")
+        metrics = trial.pipeline.updater.update(shards, 1)
+        trial.pipeline.updater.observe_inputs(shards)
         return trial.outcome(metrics)
 
     expected = outcome_of(clean)
-    dirty = outcome_of([with_garbage(trial.job.spec, batch) for batch in clean])
+    dirty = outcome_of([with_garbage(trial.pipeline.spec, batch) for batch in clean])
     difference = first_difference(expected, dirty, _TOLERANCE)
     # An update that differs even from itself is for the other checks to explain.
     return (
@@ -134,12 +134,14 @@ def _gradients(reference: Reference) -> str | None:
     learner = reference.trial.learner
     trained = [variable for part in learner.inventory.trained.values() for variable in part]
     batch = learner.scaled(reference.trial.shards[0])
-    gradients, _ = learner.gradients(batch, learner.targets(batch), trained, tf.constant(1.0))
+    arguments = (batch, learner.targets(batch), trained, tf.constant(1.0))
+    phases = {phase.name: phase for update in range(2) for phase in learner.update_phases(update)}
+    by_phase = [learner.phase_gradients(phase, *arguments)[0] for phase in phases.values()]
     names = {id(variable): name for name, variable in learner.inventory.named.items()}
     idle = [
         names[id(variable)]
-        for variable, gradient in zip(trained, gradients, strict=True)
-        if gradient is None or not np.any(tf.convert_to_tensor(gradient))
+        for variable, *gradients in zip(trained, *by_phase, strict=True)
+        if not any(g is not None and np.any(tf.convert_to_tensor(g)) for g in gradients)
     ]
     idle += [f"{name} (never called)" for name, value in vars(learner).items() if _unused(value)]
     return f"none reaches {', '.join(idle)}" if idle else None
@@ -154,7 +156,7 @@ def _unused(value: object) -> bool:
 
 def _resume(reference: Reference) -> str | None:
     trial = reference.new_trial({})
-    trial.job.set_state(reference.halfway, "The check's own state")
+    trial.pipeline.set_state(reference.halfway, "The check's own state")
     return first_difference(reference.outcome, trial.advance(1), 0)
 
 
@@ -174,7 +176,7 @@ CHECKS = (
     Check(
         "one replica equals two",
         _two_replicas,
-        "a mean or a spread over one replica's rows, such as tf.reduce_mean (return per-element "
+        "a mean or a variance over one replica's rows, such as tf.reduce_mean (return per-element "
         "losses, and use tfcf.ops.standardize), or state or randomness that the rows do not carry",
     ),
     Check(

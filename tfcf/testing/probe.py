@@ -66,9 +66,9 @@ class Probe(Task):
 
     def step(self, world: World, actions: tf.Tensor, keys: tf.Tensor) -> tuple[World, Outcome]:
         world = World(ops.uniform(keys, [sum(self.parts)]), world.lifetimes, world.time + 1)
-        *_, luck, ending = tf.split(world.noise, self.parts, 1)
-        played = tf.reshape(tf.cast(actions, tf.float32), [*luck.shape, -1])
-        rewards = luck + tf.sin(tf.reduce_sum(played, -1))
+        *_, noise, ending = tf.split(world.noise, self.parts, 1)
+        played = tf.reshape(tf.cast(actions, tf.float32), [*noise.shape, -1])
+        rewards = noise + tf.sin(tf.reduce_sum(played, -1))
         terminated = ending[:, 0] < _END_CHANCE
         won = terminated if self.spec.has_wins else None
         return world, Outcome(rewards, terminated, ~terminated & (world.time >= _LIMIT), won)

@@ -12,7 +12,7 @@ from tfcf.imports import path_of
 from tfcf.learners.base import Learner
 from tfcf.spec import EnvSpec
 from tfcf.testing.probe import Probe
-from tfcf.training.job import Job
+from tfcf.training.pipeline import Pipeline
 
 Arrays = dict[str, np.ndarray]
 
@@ -65,19 +65,19 @@ def _multiple(factor: int, least: int) -> int:
 
 
 class Trial:
-    """A `Job` from `trial_config`, with `changes` by dotted key."""
+    """A `Pipeline` from `trial_config`, with `changes` by dotted key."""
 
     def __init__(self, kind: type[Learner], config: Config, changes: dict[str, Any]) -> None:
-        self.job = Job(override(config, changes), kind)
-        self.learner = self.job.learner
+        self.pipeline = Pipeline(override(config, changes), kind)
+        self.learner = self.pipeline.learner
 
     def advance(self, update: int) -> Arrays:
         """Collects a rollout and makes the update with that index. Gives its `outcome`."""
-        config = self.job.config
+        config = self.pipeline.config
         env_steps = update * config.env.num_envs * config.train.rollout_length
-        self.job.store(self.job.collect(env_steps).shards, env_steps)
-        self.shards: list[Batch] = self.job.next_batch(update)
-        return self.outcome(self.job.update(self.shards, update))
+        self.pipeline.store(self.pipeline.collect(env_steps).shards, env_steps)
+        self.shards: list[Batch] = self.pipeline.next_batch(update)
+        return self.outcome(self.pipeline.update(self.shards, update))
 
     def outcome(self, metrics: dict[str, float]) -> Arrays:
         """The metrics and every variable, under names for a message."""

@@ -1,1 +1,1 @@
-"""The training loop, with its collection, checkpoints, logging and distribution."""
+"""The experiment: its loop, its callbacks, and the update of the weights."""

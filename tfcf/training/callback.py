@@ -3,15 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfcf.batch import Batch
+from tfcf.bookkeeping.episodes import Episode
 from tfcf.config import Config
 from tfcf.learners.base import Learner
-from tfcf.training.episodes import Episode
-
-if TYPE_CHECKING:
-    from tfcf.training.additions import Additions
+from tfcf.replay.additions import Additions
 
 
 @dataclass
@@ -35,7 +33,7 @@ class Progress:
     simulated_steps: int = 0
     stopping: bool = False
     description: dict[str, Any] = field(default_factory=dict, repr=False)
-    _additions: "Additions" = field(init=False, repr=False, compare=False)
+    _additions: Additions = field(init=False, repr=False, compare=False)
 
     def add_episodes(
         self, episodes: Sequence[Batch], weight: float = 1.0, feeds: str = "critic"

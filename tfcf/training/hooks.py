@@ -1,34 +1,21 @@
 """Calls the callbacks, and checks what they give back."""
 
-import inspect
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from absl import logging
 
 from tfcf.batch import Batch
+from tfcf.collection.source import checked_batch
+from tfcf.config.plugins import make_plugin
 from tfcf.config.schema import Plugin
-from tfcf.errors import RunError, UsageError
-from tfcf.imports import import_object
+from tfcf.distribute.replicas import Replicas
+from tfcf.errors import UsageError
 from tfcf.training.callback import Callback, Progress
-from tfcf.training.replicas import Replicas
 
 _RESERVED_METRICS = {"env_steps", "update", "wall_seconds", "steps_per_second"}
-
-
-def make_plugin(plugin: Plugin, key: str) -> Any:
-    """An instance of the class that a config names under `key`, with its options."""
-    kind = import_object(plugin.name, key)
-    if not callable(kind):
-        raise UsageError(f"{key}: {plugin.name} is not a class. Name one as module:Class.")
-    try:
-        inspect.signature(kind).bind(**plugin.options)
-    except TypeError as error:
-        raise UsageError(f"{key}: cannot make {plugin.name}: {error}.") from error
-    return kind(**plugin.options)
 
 
 def make_callbacks(named: Sequence[Plugin], given: Sequence[Callback]) -> list[Callback]:
@@ -65,21 +52,14 @@ class Hooks:
         for listener in listeners:
             returned = listener(self.progress, batch)
             if returned is not None:
-                batch = self._checked(returned, _name(listener))
+                batch = checked_batch(returned, self.progress.learner, _name(listener))
         return shards if batch is original else self.replicas.split_batch(batch)
 
     def more_metrics(self, metrics: dict[str, float]) -> dict[str, float]:
         for listener in self.listeners("on_update_end"):
-            returned = listener(self.progress, dict(metrics))
-            try:
-                added = {str(name): float(value) for name, value in (returned or {}).items()}
-            except (AttributeError, TypeError, ValueError) as error:
-                raise UsageError(
-                    f"{_name(listener)} must return None or a dict of numbers, not {returned!r}."
-                ) from error
-            if taken := _RESERVED_METRICS & added.keys():
-                raise UsageError(f"{_name(listener)} cannot log {min(taken)!r}: the run does.")
-            metrics = metrics | added
+            metrics = metrics | checked_metrics(
+                listener(self.progress, dict(metrics)), _name(listener)
+            )
         return metrics
 
     def get_state(self) -> dict[str, Any]:
@@ -109,18 +89,16 @@ class Hooks:
             turns[kind] += 1
         return named
 
-    def _checked(self, batch: Any, source: str) -> Batch:
-        if not isinstance(batch, Batch):
-            raise UsageError(f"{source} must return None or a tfcf.Batch, not {type(batch)}.")
-        learner = self.progress.learner
-        batch = batch.conform(learner.spec, learner.memory_size, source)
-        # A compiled ReLU turns a NaN into 0, so the loss would not show it.
-        for name, counted in (("observations", batch.present), ("state", ...), ("memory", ...)):
-            if not np.isfinite(getattr(batch, name).numpy()[counted]).all():
-                raise RunError(f"{source} returned a NaN or an infinity in batch.{name}.")
-        if not np.isfinite(batch.rewards.numpy()[batch.valid]).all():
-            raise RunError(f"{source} returned a NaN or an infinity in batch.rewards.")
-        return batch
+
+def checked_metrics(given: Any, origin: str) -> dict[str, float]:
+    """Numbers to log, from a user's code."""
+    try:
+        metrics = {str(name): float(value) for name, value in (given or {}).items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UsageError(f"{origin}: expected a dict of numbers, not {given!r}.") from error
+    if taken := _RESERVED_METRICS & metrics.keys():
+        raise UsageError(f"{origin} cannot log {min(taken)!r}: the run does.")
+    return metrics
 
 
 def _name(listener: Callable[..., Any]) -> str:

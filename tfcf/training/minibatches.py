@@ -4,15 +4,15 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.batch import Batch
-from tfcf.learners.base import Learner
+from tfcf.learners.base import Learner, hidden_states
 
 
 def chunked(learner: Learner, batch: Batch, length: int) -> Batch:
-    """Each row as several of `length` steps, with the memory that the actor has at their starts."""
+    """Each sequence as several of `length` steps, each with the policy's hidden state there."""
     batch = batch.pad_steps(batch.length + -batch.length % length)
-    memories = learner.memories(batch)
+    states = hidden_states(learner, batch)
     chunks = [
-        batch.window(t, t + length, memories[t]).replace(keys=ops.fold(batch.keys, t))
+        batch.window(t, t + length, states[t]).replace(keys=ops.fold(batch.keys, t))
         for t in range(0, batch.length, length)
     ]
     return chunks[0].interleave(*chunks[1:])

@@ -18,7 +18,7 @@ _LOSS_SCALE_GROWTH = 2.0 ** (1 / 1000)
 
 
 class Optimizers:
-    """One Keras optimiser for the actor's variables and one for the critic's.
+    """A Keras optimiser for each of the learner's: `actor`, `critic` and any that it names.
 
     Their `apply` would clip each replica's gradient before the sum, and sum a second time, so
     only their `update_step` is used.
@@ -50,9 +50,9 @@ class Optimizers:
     def apply(
         self, gradients: Mapping[str, Mapping[int, tf.Tensor]], losses: Sequence[tf.Tensor]
     ) -> dict[str, tf.Tensor]:
-        """Clips and applies each part's gradients, by variable index, if everything is finite.
+        """Clips and applies each optimiser's gradients, by variable index, if everything is finite.
 
-        Gives each part's gradient norm before clipping.
+        Gives each optimiser's gradient norm before clipping.
         """
         norms = {
             part: tf.linalg.global_norm(list(by_index.values())) / self.loss_scale
@@ -72,12 +72,19 @@ class Optimizers:
             self.loss_scale.assign(self.loss_scale * tf.where(finite, _LOSS_SCALE_GROWTH, 0.5))
         return {f"{part}_grad_norm": norm for part, norm in norms.items()}
 
+    def move_target_networks(self) -> None:
+        """Each target variable goes `learner.target_rate` of the way to its online one."""
+        rate = self.settings.target_rate
+        for target, online in self.learner.inventory.target_pairs:
+            blends = rate < 1 and online.dtype.is_floating
+            target.assign(target + rate * (online - target) if blends else online.read_value())
+
     def _step(self, part: str, gradients: Mapping[int, tf.Tensor], norm: tf.Tensor) -> None:
         settings, optimizer = self.settings, self.optimizers[part]
         factor = 1 / self.loss_scale
         if settings.max_grad_norm:
             factor *= settings.max_grad_norm / tf.maximum(norm, settings.max_grad_norm)
-        rate = tf.constant(settings.critic_lr if part == "critic" else settings.lr, tf.float32)
+        rate = tf.constant(self.learner.inventory.rates[part], tf.float32)
         if settings.lr_decay_steps:
             done = tf.minimum(self.learner.env_steps / settings.lr_decay_steps, 1.0)
             rate *= 1 - done * (1 - settings.lr_end_factor)

@@ -1,7 +1,9 @@
-"""One update: targets, gradient steps under `tf.distribute`, and target networks."""
+"""One update: the learner's targets, then each phase's gradient steps, then the target networks."""
 
 import functools
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any
@@ -9,123 +11,123 @@ from typing import Any
 import tensorflow as tf
 
 from tfcf.batch import Batch
+from tfcf.distribute.replicas import Replicas
 from tfcf.errors import RunError, UsageError
-from tfcf.learners.base import Learner, Tensors
+from tfcf.learners.base import Learner
+from tfcf.learners.loss import Tensors, with_explained_variance
+from tfcf.learners.phases import Phase
 from tfcf.training.minibatches import chunked, minibatch
 from tfcf.training.optimizers import Optimizers
-from tfcf.training.replicas import Replicas
 
-# Targets ride in the batch's extras, so that chunks and minibatches cut them alike.
+Shards = list[Batch]
+
+# Targets travel in the batch's extras, so that chunks and minibatches cut them alike.
 _TARGET = "target:"
-# Beyond these sizes XLA shares each op among the cores, and fusing the ops saves more.
-_SMALL_TEAM, _FEW_AGENT_ROWS = 8, 512
 
 
 class Updater:
     """Trains a learner on batches that are already dealt to the replicas.
 
     Attributes:
-        priorities: Each replica's [rows], from the last gradient step, for prioritised replay.
+        priorities: Each replica's [rows], from the first phase, for prioritised replay.
     """
 
     def __init__(self, learner: Learner, replicas: Replicas) -> None:
-        if replicas.halves and learner.memory_size and _is_small(learner):
-            replicas = replicas.in_pieces()
-        self.learner, self.replicas = learner, replicas
+        self.learner, self.replicas = learner, replicas.for_updates_of(learner)
         self.schedule = learner.schedule()
         self.trained = learner.inventory.trained
-        with replicas.strategy.scope():
+        with replicas.scope():
             self.optimizers = Optimizers(learner)
         self.priorities: list[tf.Tensor] = []
-        self._prepare = replicas.function(self._add_targets)
-        self._full_step, self._critic_step = (
-            replicas.function(functools.partial(self._step, parts))
-            for parts in (tuple(self.trained), ("critic",))
-        )
-        self._gradients = replicas.function(functools.partial(self._summed, tuple(self.trained)))
-        self._apply = replicas.function(self._applied)
+        self._graphs: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self._background = futures.ThreadPoolExecutor(1, "tfcf-gradients")
-        self._observe = replicas.function(self._observe_inputs)
         if self.schedule.critic_steps > 1 and "critic" not in self.trained:
             raise UsageError("learner.critic_steps: this learner has no critic to step.")
+        self._phases(0)
 
     def update(
         self,
-        shards: Sequence[Batch],
-        updates_done: int,
-        each_epoch: Callable[[Sequence[Batch], int], list[Batch]] | None = None,
+        shards: Shards,
+        update: int,
+        each_epoch: Callable[[Shards, int], Shards] | None = None,
         meanwhile: Callable[[], None] | None = None,
     ) -> dict[str, float]:
-        """Trains on each replica's share, and gives the metrics, averaged over gradient steps.
+        """Makes the update with that index, and gives its metrics, averaged over gradient steps.
 
         `each_epoch(shards, epoch)` gives an epoch's own rows, which then get their own targets.
-        `meanwhile()` runs beside the last step, and ends before that changes a weight.
+        `meanwhile()` runs beside the last gradient step, and ends before that changes a weight.
         """
-        schedule, given = self.schedule, list(shards)
-        steps = schedule.epochs * schedule.minibatches
-        means: dict[str, float] = {}
-        due = (updates_done + 1) % self.learner.settings.target_every == 0
-        for index in range(steps):
-            epoch, turn = divmod(index, schedule.minibatches)
-            if not turn and (each_epoch or not epoch):
-                shards = self._prepared(each_epoch(given, epoch) if each_epoch else given)
-            step, last = tf.constant(index), index == steps - 1
-            for _ in range(schedule.critic_steps - 1):
-                _finite(self._critic_step(shards, step, tf.constant(False))[0])
-            arguments = (shards, step, tf.constant(due and last))
-            if meanwhile and last:
-                metrics, self.priorities = self._step_beside(meanwhile, *arguments)
-            else:
-                metrics, self.priorities = self._full_step(*arguments)
-            for name, value in _finite(metrics).items():
-                means[name] = means.get(name, 0.0) + value / steps
-        return means
+        phases, minibatches = self._phases(update), self.schedule.minibatches
+        steps = self.schedule.epochs * minibatches
+        targets_due = (update + 1) % self.learner.settings.target_every == 0
+        with_targets: dict[int, Shards] = {}
+        logged: dict[str, list[float]] = defaultdict(list)
+        for number, phase in enumerate(phases):
+            for step in range(steps):
+                epoch = step // minibatches if each_epoch else 0
+                if epoch not in with_targets:
+                    rows = each_epoch(shards, epoch) if each_epoch else shards
+                    with_targets[epoch] = self._add_targets(rows)
+                last = (number, step) == (len(phases) - 1, steps - 1)
+                metrics, priorities = self._step(
+                    phase, with_targets[epoch], step, last and targets_due, last and meanwhile
+                )
+                self.priorities = self.priorities if number else priorities
+                for name, value in metrics.items():
+                    logged[name].append(value)
+            if phase.after:
+                with_targets = {
+                    k: self._change(self._after, v, phase) for k, v in with_targets.items()
+                }
+        return with_explained_variance({k: statistics.fmean(v) for k, v in logged.items()})
 
-    def observe_inputs(self, shards: Sequence[Batch]) -> None:
+    def observe_inputs(self, shards: Shards) -> None:
         """Counts a rollout into the statistics of `network.normalize_inputs`."""
         if self.learner.input_scaler is not None:
-            self._observe(list(shards))
+            self._graph(self._observe_inputs)(shards)
 
-    def _prepared(self, shards: list[Batch]) -> list[Batch]:
+    # Plain Python, between the compiled functions.
+
+    def _phases(self, update: int) -> list[Phase]:
+        """The learner's phases, each with the names of its optimisers spelled out."""
+        phases = self.learner.update_phases(update)
+        if not (isinstance(phases, Sequence) and phases and all(type(p) is Phase for p in phases)):
+            raise UsageError(
+                f"update_phases must give a list of one Phase or more, not {phases!r}."
+            )
+        spelled_out = []
+        for phase in phases:
+            names = tuple(self.trained if phase.optimizers is None else phase.optimizers)
+            if not names or not set(names) <= self.trained.keys():
+                raise UsageError(
+                    f"The phase {phase.name!r} has the optimisers {phase.optimizers!r}. It needs a "
+                    f"list of one or more of this learner's: {', '.join(self.trained)}."
+                )
+            spelled_out.append(phase._replace(optimizers=names))
+        return spelled_out
+
+    def _add_targets(self, shards: Shards) -> Shards:
         learner = self.learner
+        has_targets = getattr(learner.targets, "__func__", None) is not Learner.targets
         changes_inputs = learner.input_scaler or learner.config.network.blind
-        if not (learner.has_targets or changes_inputs or self.schedule.chunk_length):
-            return shards
-        changes = self._prepare(shards)
-        return [batch._replace(**own) for batch, own in zip(shards, changes, strict=True)]
-
-    def _observe_inputs(self, shards: list[Batch]) -> None:
-        scaler: Any = self.learner.input_scaler
-        self.replicas.run_and_sum(lambda batch: (scaler.observe(batch), []), shards)
-
-    def _add_targets(self, shards: list[Batch]) -> list[dict[str, Any]]:
-        """Gives only the fields that change, since XLA would copy the others."""
-
-        def prepare(raw: Batch) -> tuple[dict[str, Any], list[tf.Tensor]]:
-            batch = self.learner.scaled(raw)
-            targets = {_TARGET + name: value for name, value in self.learner.targets(batch).items()}
-            batch = batch.replace(extras=batch.extras | targets)
-            if self.schedule.chunk_length:
-                batch = chunked(self.learner, batch, self.schedule.chunk_length)
-            return {k: v for k, v in batch._asdict().items() if v is not getattr(raw, k)}, []
-
-        return self.replicas.run_and_sum(prepare, shards)[0]
+        if has_targets or changes_inputs or self.schedule.chunk_length:
+            return self._change(self._targets, shards)
+        return shards
 
     def _step(
-        self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor, follows: tf.Tensor
-    ) -> tuple[Tensors, list[tf.Tensor]]:
-        priorities, sums = self._summed(parts, shards, step)
-        return self._applied(sums, follows), priorities
-
-    def _step_beside(
-        self,
-        meanwhile: Callable[[], None],
-        shards: Sequence[Batch],
-        step: tf.Tensor,
-        follows: tf.Tensor,
-    ) -> tuple[Tensors, list[tf.Tensor]]:
-        """The gradients take the other thread, since an environment may be tied to this one."""
-        pending = self._background.submit(self._gradients, shards, step)
+        self, phase: Phase, shards: Shards, index: int, move_targets: bool, meanwhile: Any
+    ) -> tuple[dict[str, float], list[tf.Tensor]]:
+        """One gradient step of a phase, after any further ones of its critic."""
+        step, move = tf.constant(index), tf.constant(move_targets)
+        if "critic" in (phase.optimizers or ()):
+            for _ in range(self.schedule.critic_steps - 1):
+                critic_step = self._graph(self._descend, phase._replace(optimizers=("critic",)))
+                _require_finite(critic_step(shards, step, tf.constant(False))[0])
+        if not meanwhile:
+            metrics, priorities = self._graph(self._descend, phase)(shards, step, move)
+            return _require_finite(metrics), priorities
+        # The gradients take the other thread, since an environment may be tied to this one.
+        pending = self._background.submit(self._graph(self._gradients, phase), shards, step)
         try:
             if self.replicas.peers.count > 1 or self.replicas.mode == "eager":
                 # Machines must all exchange in one order, and a debugger wants one thread at work.
@@ -134,64 +136,100 @@ class Updater:
         finally:
             futures.wait([pending])
         priorities, sums = pending.result()
-        return self._apply(sums, follows), priorities
+        return _require_finite(self._graph(self._apply)(sums, move)), priorities
 
-    def _summed(
-        self, parts: tuple[str, ...], shards: list[Batch], step: tf.Tensor
+    def _graph(self, method: Callable[..., Any], *phase: Phase) -> Callable[..., Any]:
+        """`method`, with any phase as its first argument, traced once."""
+        key = (method.__name__, *(own[:2] for own in phase))
+        if key not in self._graphs:
+            self._graphs[key] = self.replicas.function(functools.partial(method, *phase))
+        return self._graphs[key]
+
+    def _change(self, method: Callable[..., Any], shards: Shards, *phase: Phase) -> Shards:
+        changes = self._graph(method, *phase)(shards)
+        return [batch.replace(**own) for batch, own in zip(shards, changes, strict=True)]
+
+    # Traced. Each hands a function of one replica's rows to `self.replicas`.
+
+    def _targets(self, shards: Shards) -> list[dict[str, Any]]:
+        def add_targets(raw: Batch) -> tuple[dict[str, Any], list[tf.Tensor]]:
+            batch = self.learner.scaled(raw)
+            batch = _with_targets(batch, self.learner.targets(batch))
+            if self.schedule.chunk_length:
+                batch = chunked(self.learner, batch, self.schedule.chunk_length)
+            return batch.changes_from(raw), []
+
+        return self.replicas.run_and_sum(add_targets, shards)[0]
+
+    def _descend(
+        self, phase: Phase, shards: Shards, step: tf.Tensor, move_targets: tf.Tensor
+    ) -> tuple[Tensors, list[tf.Tensor]]:
+        priorities, sums = self._gradients(phase, shards, step)
+        return self._apply(sums, move_targets), priorities
+
+    def _gradients(
+        self, phase: Phase, shards: Shards, step: tf.Tensor
     ) -> tuple[list[tf.Tensor], list[Any]]:
         """Each replica's priorities, and its copy of the summed gradients and metrics."""
-        places = [(part, index) for part in parts for index in range(len(self.trained[part]))]
-        variables = [self.trained[part][index] for part, index in places]
+        places = [
+            (name, i) for name in phase.optimizers or () for i in range(len(self.trained[name]))
+        ]
+        variables = [self.trained[name][index] for name, index in places]
 
-        def share(batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor | None, Any]:
+        def own_share(batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor | None, Any]:
             if self.schedule.minibatches > 1:
                 batch = minibatch(batch, self.schedule.minibatches, step)
-            extras = batch.extras.items()
-            targets = {k.removeprefix(_TARGET): v for k, v in extras if k.startswith(_TARGET)}
             scale = tf.convert_to_tensor(self.optimizers.loss_scale)
-            found, metrics = self.learner.gradients(batch, targets, variables, scale)
+            found, metrics = self.learner.phase_gradients(
+                phase, batch, _targets_of(batch), variables, scale
+            )
             gradients: dict[str, dict[int, tf.Tensor]] = {}
-            for (part, index), gradient in zip(places, found, strict=True):
+            for (name, index), gradient in zip(places, found, strict=True):
                 if gradient is not None:
-                    gradients.setdefault(part, {})[index] = tf.convert_to_tensor(gradient)
+                    gradients.setdefault(name, {})[index] = tf.convert_to_tensor(gradient)
             if not gradients:
-                raise UsageError(f"No loss of {type(self.learner).__name__} has a gradient.")
+                raise UsageError(
+                    f"No loss of {type(self.learner).__name__} has a gradient for the optimisers "
+                    f"of its phase {phase.name!r}."
+                )
             return metrics.pop("priority", None), (gradients, metrics)
 
-        return self.replicas.run_and_sum(share, shards, [step] * len(shards))
+        return self.replicas.run_and_sum(own_share, shards, [step] * len(shards))
 
-    def _applied(self, sums: list[Any], follows: tf.Tensor) -> Tensors:
-        """Steps the optimisers and, if it `follows` and nothing failed, the target networks."""
+    def _apply(self, sums: list[Any], move_targets: tf.Tensor) -> Tensors:
+        """Steps the optimisers and, if they are due and nothing failed, the target networks."""
 
-        def apply(own: tuple[Any, Tensors], follows: tf.Tensor) -> Tensors:
+        def apply(own: tuple[Any, Tensors], move_targets: tf.Tensor) -> Tensors:
             gradients, metrics = own
             metrics = metrics | self.optimizers.apply(gradients, list(metrics.values()))
-            if self.learner.inventory.followers:
-                sound = tf.reduce_all(tf.math.is_finite(tf.stack(list(metrics.values()))))
-                tf.cond(follows & sound, self._move_followers, lambda: None)
+            if self.learner.inventory.target_pairs:
+                finite = tf.reduce_all(tf.math.is_finite(tf.stack(list(metrics.values()))))
+                tf.cond(move_targets & finite, self.optimizers.move_target_networks, lambda: None)
             return metrics
 
-        return self.replicas.on_each(apply, sums, [follows] * len(sums))
+        return self.replicas.on_each(apply, sums, [move_targets] * len(sums))
 
-    def _move_followers(self) -> None:
-        rate = self.learner.settings.target_rate
-        for follower, leader in self.learner.inventory.followers:
-            blends = rate < 1 and leader.dtype.is_floating
-            follower.assign(
-                follower + rate * (leader - follower) if blends else leader.read_value()
-            )
+    def _after(self, phase: Any, shards: Shards) -> list[dict[str, Any]]:
+        def new_targets(batch: Batch) -> tuple[dict[str, Any], list[tf.Tensor]]:
+            changed = _with_targets(batch, phase.after(batch, _targets_of(batch)))
+            return changed.changes_from(batch), []
 
+        return self.replicas.run_and_sum(new_targets, shards)[0]
 
-def _is_small(learner: Learner) -> bool:
-    config, agents = learner.config, learner.spec.num_agents
-    rows = config.replay.batch_size if learner.off_policy else config.env.num_envs
-    if config.network.entities and not config.network.blind:
-        # Attention is many small ops outside the recurrent loop, and they need fusing.
-        return False
-    return agents <= _SMALL_TEAM and rows * agents <= _FEW_AGENT_ROWS
+    def _observe_inputs(self, shards: Shards) -> None:
+        scaler: Any = self.learner.input_scaler
+        self.replicas.run_and_sum(lambda batch: (scaler.observe(batch), []), shards)
 
 
-def _finite(metrics: Tensors) -> dict[str, float]:
+def _with_targets(batch: Batch, targets: Tensors) -> Batch:
+    return batch.replace(extras=batch.extras | {_TARGET + k: v for k, v in targets.items()})
+
+
+def _targets_of(batch: Batch) -> Tensors:
+    return {k.removeprefix(_TARGET): v for k, v in batch.extras.items() if k.startswith(_TARGET)}
+
+
+def _require_finite(metrics: Tensors) -> dict[str, float]:
     values = {name: float(value) for name, value in metrics.items()}
     if bad := [name for name, value in values.items() if not math.isfinite(value)]:
         raise RunError(

@@ -2,7 +2,7 @@
 
 An agent's credit in a step is Q(s, a) less the mean of Q over its own policy, with its team-mates'
 actions held fixed. Q is the discounted return to the episode's end under the policy as it acts in
-training. All branches of one roll-out meet the same luck, which then cancels.
+training. All branches of one roll-out share their random numbers, so chance cancels.
 """
 
 import math
@@ -13,15 +13,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfcf import ops
+from tfcf.augment import alternatives, worlds
 from tfcf.batch import Batch
+from tfcf.collection.tensor_collector import TensorCollector
+from tfcf.distribute.replicas import Replicas
 from tfcf.envs.task import Task
-from tfcf.learners.actor_critic import ActorCritic
-from tfcf.learners.base import Learner
-from tfcf.networks.actor import Step
-from tfcf.replay import branches, worlds
-from tfcf.training.collector import EVALUATION
-from tfcf.training.replicas import Replicas
-from tfcf.training.tensor_collector import TensorCollector
+from tfcf.extras import by_agent, own
+from tfcf.learners import COMA, ActorCritic
+from tfcf.learners.base import Learner, hidden_states
+from tfcf.ops.random import EVALUATION, step_keys
+from tfcf.ops.shapes import merge, repeat, split
+from tfcf.step import Step
 
 _LONGEST = 1000
 _MOST_SHOWN, _MOST_STEPS = 200, 320
@@ -115,26 +117,30 @@ def _play(
 def _per_step(task: Task, learner: Learner, batch: Batch) -> dict[str, Any]:
     """What the roll-outs start from, and the critic's advantage, each [T, B, ...]."""
     scaled = learner.scaled(batch)
-    memories = learner.memories(scaled)
+    states = hidden_states(learner, scaled)
     found = {
         "world": worlds.recall(task, batch)[0],
         "step": Step(*(getattr(batch, name)[:-1] for name in Step._fields)),
         "actions": batch.actions,
-        "before": memories[:-1],
-        "after": memories[1:],
-        "keys": worlds.step_keys(batch, batch.keys),
+        "before": states[:-1],
+        "after": states[1:],
+        "keys": step_keys(batch.keys, batch.length),
     }
-    # A learner with its own `act` need not follow `policy`, so its actions can only be drawn.
+    # A learner with its own `act` need not follow its distribution, so its actions are drawn.
     if learner.spec.action_kind != "discrete" or type(learner).act is not Learner.act:
         return found
-    features = learner.actor.features(scaled)
-    found["probs"] = learner.policy(learner.actor.head(features), batch.legal).probs[:-1]
+    features = learner.team_policy.unroll(scaled)[0]
+    probs = learner.team_policy.distribution(
+        features[:-1], batch.action_mask[:-1], batch.actions
+    ).probs
     if isinstance(learner, ActorCritic):
         outputs = learner.critic_outputs(learner.critic, scaled, features)[:-1]
         if outputs.shape[-1] > 1:
             q = learner.value_scale.denormalize(outputs)
-            found["critic"] = ops.counterfactual_advantage(q, found["probs"], batch.actions)
-    return found
+            found["critic"] = ops.counterfactual_advantage(q, probs, batch.actions)
+            if isinstance(learner, COMA):  # A subclass may have a baseline of its own.
+                found["critic"] = ops.select(q, batch.actions) - learner.baseline(scaled, q, probs)
+    return found | {"probs": probs}
 
 
 def _gains(
@@ -142,29 +148,29 @@ def _gains(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """For M steps: each roll-out's estimate [M, rollouts, N], and the steps simulated [M]."""
     spec, size = learner.spec, steps["keys"].shape[0]
-    keys = worlds.merge(ops.fold(steps["keys"][:, None], tf.range(rollouts)))
-    steps = worlds.repeat(steps, rollouts)
+    keys = merge(ops.fold(steps["keys"][:, None], tf.range(rollouts)))
+    steps = repeat(steps, rollouts)
     step, taken, draws = steps["step"], steps["actions"], ops.fold(keys, 0)
     if listed:
-        others, chances = branches.other_actions(spec, taken, step.legal, draws, count)
+        others, chances = alternatives.other_actions(spec, taken, step.action_mask, draws, count)
         chances *= ops.select(steps["probs"][:, None], others)
     else:
-        others, chances = branches.drawn_actions(learner, step, steps["before"], draws, count)
-    actions, chances = branches.joint_actions(taken, others, chances, step.present)
+        others, chances = alternatives.drawn_actions(learner, step, steps["before"], draws, count)
+    actions, chances = alternatives.joint_actions(taken, others, chances, step.alive)
 
-    shared = (steps["world"], step.present, steps["after"], ops.fold(keys, 1), ops.fold(keys, 2))
-    world, *rest = worlds.repeat(shared, chances.shape[1])
-    fork = worlds.Fork(world, worlds.merge(actions), *rest)
+    shared = (steps["world"], step.alive, steps["after"], ops.fold(keys, 1), ops.fold(keys, 2))
+    world, *rest = repeat(shared, chances.shape[1])
+    fork = worlds.Fork(world, merge(actions), *rest)
     ending = worlds.play_on(task, learner, fork, _horizon(learner), greedy=False)
     returns = ending.agent_rewards
     if learner.settings.reward == "team":
         returns = ending.rewards[:, None] + tf.zeros_like(returns)
-    returns, played = worlds.split((returns, ending.steps), chances.shape)
-    returns = branches.own(returns[None])[0]
-    weights = branches.by_agent(chances[None], spec.num_agents)[0, :, 1:]
+    returns, played = split((returns, ending.steps), chances.shape)
+    returns = own(returns[None])[0]
+    weights = by_agent(chances[None], spec.num_agents)[0, :, 1:]
     gains = tf.reduce_sum(tf.where(weights > 0, weights * (returns[:, :1] - returns[:, 1:]), 0), 1)
     played = tf.reshape(tf.where(chances > 0, played, 0.0), [size, -1])
-    return worlds.split(gains, (size, rollouts)), tf.reduce_sum(played, 1)
+    return split(gains, (size, rollouts)), tf.reduce_sum(played, 1)
 
 
 def _horizon(learner: Learner) -> int:

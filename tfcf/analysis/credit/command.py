@@ -10,11 +10,11 @@ from tfcf.analysis.credit.agreement import agreement
 from tfcf.analysis.credit.audit import audit
 from tfcf.analysis.credit.page import page
 from tfcf.analysis.saved_run import SavedRun
+from tfcf.bookkeeping.checkpoints import replacing
+from tfcf.distribute.replicas import Replicas
 from tfcf.envs.tasks import make_task
 from tfcf.errors import UsageError
 from tfcf.learners.factory import make_learner
-from tfcf.training.checkpoints import replacing
-from tfcf.training.replicas import Replicas
 
 
 def credit(
@@ -42,6 +42,11 @@ def credit(
         raise UsageError(f"--to {to}: cannot make its folder: {error.strerror}.") from error
     task = make_task(config.env)
     learner = make_learner(task.spec, config, saved.kind)
+    if learner.team_policy.acts_in_turn:
+        raise UsageError(
+            "credit changes one agent's action and keeps the others', which does not fit this "
+            "run's policy, whose agents act in turn."
+        )
     saved.load_into(learner)
     found = audit(task, learner, Replicas(1, config.train.compile), rollouts)
     sizes = np.abs(found.credit * found.acting).sum(0) / np.maximum(found.acting.sum(0), 1)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from tfcf.distribute.affinity import usable_cores
 from tfcf.errors import RunError
-from tfcf.training.affinity import usable_cores
 
 _BYTES_PER_RUN = 1.5e9
 

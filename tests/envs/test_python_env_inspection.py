@@ -1,0 +1,68 @@
+"""What `tfcf check` finds in an environment."""
+
+import numpy as np
+import pytest
+import toy_envs
+from gymnasium import spaces
+from odd_envs import Faulty, Scripted
+
+from tfcf.config.schema import EnvConfig
+from tfcf.envs.inspection import inspect_env, inspection
+
+
+class Outside(toy_envs.Cue):
+    def sees(self, agent):
+        return spaces.Box(0, 0.5, (3,))
+
+
+class Unseeded(toy_envs.Cue):
+    def reset(self, seed=None, options=None):
+        return super().reset()
+
+
+class Endless(toy_envs.Cue):
+    length = 10**9
+
+
+class Cornered(toy_envs.Cue):
+    def info(self, agent):
+        return {"action_mask": np.zeros(3)}
+
+
+def lingering():
+    return Scripted({"agents": "ab", "terminated": "a"}, {"agents": ""})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "toy_envs:unequal",
+        "toy_envs:two_level",
+        "toy_envs:leaver",
+        "toy_envs:hybrid",
+        "examples.pettingzoo_env",
+    ],
+)
+def test_sound_environments_have_no_problems(name):
+    lines, problems = inspect_env(EnvConfig(name="pettingzoo", id=name), steps=30)
+    assert problems == []
+    topics = {line.split(":")[0] for line in lines}
+    assert topics >= {"agents", "actions", "state", "episodes", "random return", "speed"}
+
+
+@pytest.mark.parametrize(
+    ("factory", "message"),
+    [
+        (Outside, "outside its space"),
+        (Unseeded, "same seed"),
+        (Endless, "No episode ended"),
+        (Cornered, "all-zero action_mask"),
+        (lingering, "stayed in `agents`"),
+        (lambda: Faulty("shape"), "has shape"),
+        (lambda: Faulty("observation"), "NaN"),
+    ],
+)
+def test_problems(factory, message, monkeypatch):
+    monkeypatch.setattr(inspection, "_PATIENCE_STEPS", 50)
+    (problem,) = inspect_env(EnvConfig(), factory, steps=30).problems
+    assert message in problem

@@ -1,0 +1,1 @@
+"""Counterfactual experience: the transforms that `replay.counterfactual` names."""

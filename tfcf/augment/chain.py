@@ -1,0 +1,164 @@
+"""Runs a run's transforms, compiled, on each replica's rows."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.augment import worlds
+from tfcf.augment.branch import Branch
+from tfcf.augment.factory import KEY, blaming, make_transform, require_use
+from tfcf.augment.transform import Context
+from tfcf.batch import Batch
+from tfcf.bookkeeping.memory import memory_limit
+from tfcf.config.transforms import Stage
+from tfcf.distribute.replicas import Replicas
+from tfcf.envs.task import Task
+from tfcf.errors import RunError, UsageError
+from tfcf.learners.base import Learner
+
+_STAGES: tuple[Stage, ...] = ("insert", "sample")
+# Far from the small numbers that losses and minibatches fold into a row's key.
+_STREAM = 2**40
+
+
+class Transforms:
+    """Those of `replay.counterfactual`, in order within each stage.
+
+    Attributes:
+        simulated_steps: Spent since the caller last set it to 0.
+        growth: How many rows each stage makes of one, known after `rehearse`.
+    """
+
+    def __init__(self, learner: Learner, task: Task | None, replicas: Replicas) -> None:
+        self.learner, self.task, self.replicas = learner, task, replicas
+        plugins = learner.config.replay.counterfactual
+        self.names = [plugin.name for plugin in plugins]
+        self.all = [make_transform(plugin, learner, task) for plugin in plugins]
+        self.branch = next((one for one in self.all if isinstance(one, Branch)), None)
+        self.simulated_steps = 0
+        self.growth = dict.fromkeys(_STAGES, 1)
+        self._run = {
+            stage: replicas.function(functools.partial(self._everywhere, stage))
+            for stage in _STAGES
+        }
+
+    def has(self, stage: Stage) -> bool:
+        return any(transform.stage == stage for transform in self.all)
+
+    @property
+    def simulates(self) -> bool:
+        return any(transform.simulates for transform in self.all)
+
+    def apply(self, stage: Stage, shards: Sequence[Batch], epoch: int = 0) -> list[Batch]:
+        if not self.has(stage):
+            return list(shards)
+        changes, (simulated, faults) = self._run[stage](list(shards), tf.constant(epoch))
+        for name, count in zip(self.names, faults.numpy(), strict=True):
+            if count:
+                raise RunError(f"{KEY}: {name} gave a NaN or an infinity. Nothing learnt from it.")
+        self.simulated_steps += int(simulated)
+        return [batch.replace(**own) for batch, own in zip(shards, changes, strict=True)]
+
+    def rehearse(
+        self,
+        extras: dict[str, tf.Tensor],
+    ) -> None:
+        """Traces both stages on one blank row, to refuse mistakes before the run has a folder.
+
+        `extras` are the collector's for one step of one row.
+        """
+        learner, length, sizes = self.learner, self.learner.config.train.rollout_length, {}
+
+        def trace() -> None:
+            batch = Batch.zeros(learner.spec, learner.hidden_state_size, length, 1)
+            blank = {k: tf.zeros([length, *v.shape], v.dtype) for k, v in extras.items()}
+            batch = batch.replace(extras=blank)
+            for stage in _STAGES:
+                given, batch = batch.size, self._chain(stage, batch, tf.constant(0))[0]
+                self.growth[stage] = batch.size // given
+                tensors = tf.nest.flatten(batch)
+                sizes[stage] = sum(math.prod(x.shape) * x.dtype.size for x in tensors) / batch.size
+            require_use(learner, batch)
+
+        if self.replicas.mode == "eager":
+            trace()
+        else:
+            tf.function(trace, autograph=False).get_concrete_function()
+        self._require_room(sizes)
+
+    def _require_room(self, row_bytes: dict[Stage, float]) -> None:
+        config, off_policy = self.learner.config, self.learner.off_policy
+        played = config.env.num_envs * self.growth["insert"]
+        stored = config.replay.capacity / config.train.rollout_length if off_policy else played
+        if stored < played:
+            raise UsageError(
+                f"replay.capacity: {config.replay.capacity} steps cannot hold one rollout and its "
+                f"copies, {played * config.train.rollout_length}."
+            )
+        trained = (config.replay.batch_size if off_policy else played) * self.growth["sample"]
+        # A checkpoint copies the buffer, and the networks' activations outweigh their inputs.
+        needed = 2 * stored * row_bytes["insert"] + 3 * trained * row_bytes["sample"]
+        needed /= self.replicas.count // len(self.replicas.devices)
+        if needed > memory_limit():
+            raise UsageError(
+                f"{KEY} needs at least {needed / 1e9:,.1f} GB of memory, and this machine has "
+                f"{memory_limit() / 1e9:,.1f} GB. Lower branch's `actions`, replay.capacity or the "
+                "rows in an update. With `stage: sample` the buffer holds no branches."
+            )
+
+    def _everywhere(self, stage: Stage, shards: list[Batch], epoch: tf.Tensor) -> tuple:
+        def changes(batch: Batch, epoch: tf.Tensor) -> tuple:
+            made, *sums = self._chain(stage, batch, epoch)
+            return made.changes_from(batch), sums
+
+        results, sums = self.replicas.run_and_sum(changes, shards, [epoch] * len(shards))
+        return results, sums[0]
+
+    def _chain(
+        self, stage: Stage, batch: Batch, epoch: tf.Tensor
+    ) -> tuple[Batch, tf.Tensor, tf.Tensor]:
+        """The last transform's batch, the steps simulated, and which transforms gave a NaN."""
+        simulated, faults = tf.zeros([]), [tf.zeros([])] * len(self.all)
+        for index, transform in enumerate(self.all):
+            if transform.stage != stage:
+                continue
+            keys = ops.fold(ops.fold(batch.keys, _STREAM + index), epoch)
+            context = Context(self.learner, self.task, keys)
+            with blaming(self.names[index]):
+                made = self._checked(transform.apply(batch, context), batch)
+            simulated += context._simulated
+            faults[index], batch = _faults(made, batch), made
+        if stage == "sample" or not any(t.simulates and t.stage == "sample" for t in self.all):
+            kept = {k: v for k, v in batch.extras.items() if not k.startswith(worlds.PREFIX)}
+            batch = batch.replace(extras=kept)
+        return batch, simulated, tf.stack(faults)
+
+    def _checked(self, made: object, given: Batch) -> Batch:
+        if not isinstance(made, Batch):
+            raise UsageError(f"apply must return a tfcf.Batch, not {type(made).__name__}.")
+        if made.length != given.length or not made.size or made.size % given.size:
+            raise UsageError(
+                f"apply was given {given.length} steps of {given.size} rows, and gave "
+                f"{made.length} of {made.size}. Keep the steps, and give the same number of rows "
+                "for each one, with batch.interleave. To drop steps, make them invalid."
+            )
+        return made.conform(self.learner.spec, self.learner.hidden_state_size, "its result")
+
+
+def _faults(made: Batch, given: Batch) -> tf.Tensor:
+    """1 if a changed input of the networks is not finite. A compiled ReLU would hide it."""
+    counted = {
+        "observations": made.alive[..., None],
+        "state": True,
+        "memory": True,
+        "rewards": made.valid,
+    }
+    faults = [
+        tf.reduce_any(~tf.math.is_finite(getattr(made, name)) & mask)
+        for name, mask in counted.items()
+        if getattr(made, name) is not getattr(given, name)
+    ]
+    return tf.cast(tf.reduce_any([False, *faults]), tf.float32)

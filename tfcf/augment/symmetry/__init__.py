@@ -1,0 +1,1 @@
+"""Copies of sequences under a task's symmetries."""

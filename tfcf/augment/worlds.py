@@ -1,0 +1,122 @@
+"""A tensor task's simulator states, or worlds: kept in a batch's extras, and played on from."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import Batch
+from tfcf.envs.task import Task, View
+from tfcf.errors import UsageError
+from tfcf.learners.base import Learner
+from tfcf.step import Step
+
+PREFIX = "world/"
+NOISE = PREFIX + "noise"
+
+
+def record(world: Any, noise: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The extras of one step: the world before it, and the keys that it is stepped with."""
+    return {f"{PREFIX}{i}": leaf for i, leaf in enumerate(tf.nest.flatten(world))} | {NOISE: noise}
+
+
+def recall(task: Task, batch: Batch) -> tuple[Any, tf.Tensor]:
+    """The worlds and keys of `record`, each [T, B, ...]."""
+    if NOISE not in batch.extras:
+        raise UsageError(
+            f"Counterfactual steps start from the worlds under batch.extras['{PREFIX}...'], which "
+            "a callback or a transform has dropped. Keep the extras of a batch."
+        )
+    like = task.reset(tf.zeros([1], tf.int64))
+    leaves = [batch.extras[f"{PREFIX}{i}"] for i in range(len(tf.nest.flatten(like)))]
+    return tf.nest.pack_sequence_as(like, leaves), batch.extras[NOISE]
+
+
+class Ending(NamedTuple):
+    """Where R roll-outs stopped. The sums are discounted, and each tensor leads with R.
+
+    Attributes:
+        rewards: The team's, [R].
+        agent_rewards: [R, N].
+        discount: The factor of the value of `view`; 0 after a true end.
+        first, last_actions, hidden_state: With `view`, what the agents would act on next.
+        over: The episode has ended.
+        steps: How many were played.
+    """
+
+    rewards: tf.Tensor
+    agent_rewards: tf.Tensor
+    discount: tf.Tensor
+    view: View
+    first: tf.Tensor
+    last_actions: tf.Tensor
+    hidden_state: tf.Tensor
+    over: tf.Tensor
+    steps: tf.Tensor
+
+
+class Fork(NamedTuple):
+    """R worlds, each with the joint action to play in it.
+
+    Attributes:
+        present: Who acts, [R, N].
+        hidden_state: The agents' once they have seen the world, [R, N, H].
+        noise: The keys of the first step.
+        keys: Those of all that follows. Roll-outs with equal keys get equal random numbers.
+    """
+
+    world: Any
+    actions: tf.Tensor
+    present: tf.Tensor
+    hidden_state: tf.Tensor
+    noise: tf.Tensor
+    keys: tf.Tensor
+
+
+def play_on(task: Task, learner: Learner, fork: Fork, depth: int, greedy: bool) -> Ending:
+    """Plays the fork's actions and then the policy, for `depth` steps or to the episode's end."""
+    gamma = learner.settings.gamma
+    combine = tf.reduce_sum if learner.config.env.team_reward == "sum" else tf.reduce_mean
+
+    def play(fork: Fork) -> tuple[Any, Ending]:
+        world, outcome = task.step(fork.world, fork.actions, fork.noise)
+        view = task.observe(world)
+        return world, Ending(
+            rewards=combine(outcome.rewards, -1),
+            agent_rewards=outcome.rewards,
+            discount=tf.where(outcome.terminated, 0.0, gamma),
+            view=view,
+            first=view.present & ~fork.present,
+            last_actions=fork.actions,
+            hidden_state=fork.hidden_state,
+            over=outcome.terminated | outcome.truncated,
+            steps=tf.ones(fork.noise.shape),
+        )
+
+    def advance(t: tf.Tensor, world: Any, past: Ending) -> tuple[tf.Tensor, Any, Ending]:
+        view, keys = past.view, ops.fold(fork.keys, t)
+        step = Step(view.observations, view.legal, view.present, past.first, past.last_actions)
+        decision = learner.act(learner.scaled(step), past.hidden_state, ops.fold(keys, 0))
+        actions = decision.greedy if greedy else decision.actions
+        moved, new = play(
+            Fork(world, actions, view.present, decision.hidden_state, ops.fold(keys, 1), keys)
+        )
+        new = new._replace(
+            rewards=past.rewards + past.discount * new.rewards,
+            agent_rewards=past.agent_rewards + past.discount[:, None] * new.agent_rewards,
+            discount=past.discount * new.discount,
+            steps=past.steps + 1,
+        )
+
+        def unless_over(old: tf.Tensor, later: tf.Tensor) -> tf.Tensor:
+            over = tf.reshape(past.over, [-1] + [1] * (len(old.shape) - 1))
+            return tf.ensure_shape(tf.where(over, old, later), old.shape)
+
+        return t + 1, *tf.nest.map_structure(unless_over, (world, past), (moved, new))
+
+    world, ending = play(fork)
+    if depth == 1:
+        return ending
+    return tf.while_loop(
+        lambda t, _, past: (t < depth) & ~tf.reduce_all(past.over), advance, (1, world, ending)
+    )[2]

@@ -1,0 +1,156 @@
+"""A run's folder: where it is, whether it may be used, and its plain files."""
+
+import itertools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tfcf.bookkeeping import checkpoints
+from tfcf.config import Config, dump_config
+from tfcf.errors import UsageError
+from tfcf.imports import current_path
+
+# What a resumed run may change: nothing that the stored state depends on.
+_FREE_KEYS = re.compile(
+    r"train\.(total_steps|checkpoint_every|keep_checkpoints|log_every|compile|init_from)"
+    r"|env\.(workers|timeout|python)|eval\..*|distribute\..*|callbacks"
+)
+_LOCAL_KEYS = re.compile(r"env\.(workers|timeout|python)")
+_LOCK = ".lock"
+# All that a run leaves when it is killed before it has written its config.
+_LITTER = (_LOCK, ".config.yaml.partial")
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"
+        self.checkpoints = self.path / "checkpoints"
+        self._lock = filelock.FileLock(self.path / _LOCK)
+
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
+        folder = cls(path)
+        if not folder.config.is_file():
+            raise UsageError(f"{folder.path} is not a run's folder: it has no config.yaml.")
+        return folder
+
+    @classmethod
+    def choose(
+        cls, config: Config, out: str | os.PathLike[str] | None, resume: bool
+    ) -> "RunFolder":
+        """`out`; or else the job's next free name under runs/, or its last to resume."""
+        if out is None:
+            name = _default_name(config)
+            names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+            used = list(itertools.takewhile(Path.exists, (Path("runs") / n for n in names)))
+            free = Path("runs") / (f"{name}-{len(used) + 1}" if used else name)
+            out = used[-1] if resume and used else free
+        if resume:
+            return cls.existing(out)
+        folder = cls(out)
+        folder._require_unused()
+        return folder
+
+    def claim(self, resume: bool) -> None:
+        """Makes the folder, and keeps other runs out of it until `release`."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(timeout=0)
+            if not resume:
+                self._require_unused()
+        except UsageError:
+            self.release()
+            raise
+        except filelock.Timeout:
+            raise UsageError(f"Another run is using {self.path} right now.") from None
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def vacate(self) -> None:
+        """Takes back the files of a run that never began, so that its command can be repeated."""
+        for path in (self.config, self.metrics, *self.path.glob("events.out.tfevents.*")):
+            path.unlink(missing_ok=True)
+
+    @property
+    def has_progress(self) -> bool:
+        """False for a run that ended before its first checkpoint, so has nothing to lose."""
+        logged = self.metrics.is_file() and self.metrics.stat().st_size > 0
+        return logged or self.summary.exists() or bool(checkpoints.listed(self.checkpoints))
+
+    def write_config(self, config: Config) -> None:
+        with checkpoints.replacing(self.config) as file:
+            file.write(dump_config(config).encode())
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        with checkpoints.replacing(self.summary) as file:
+            file.write(json.dumps(summary, indent=2).encode() + b"\n")
+
+    def _require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"{self.path} is a file, so it cannot be a run's folder.")
+        if self.path.is_dir() and any(entry.name not in _LITTER for entry in self.path.iterdir()):
+            raise UsageError(
+                f"{self.path} already exists and is not empty. Continue its run with --resume, "
+                "or choose another --out."
+            )
+
+
+def require_same_job(stored: dict[str, Any], config: Config) -> None:
+    """Refuses to resume under a config that the checkpoint was not made with."""
+    # A key that is newer than the checkpoint had, in effect, its default.
+    before = _flat(Config().model_dump(mode="json", exclude={"learner"})) | _flat(stored)
+    now = _flat(config.model_dump(mode="json"))
+    for keys in (before, now):
+        keys["learner.name"] = current_path(keys["learner.name"])
+    changed = [
+        f"{key} was {before[key]!r} and is now {value!r}"
+        for key, value in now.items()
+        if before.get(key, value) != value and not _FREE_KEYS.fullmatch(key)
+    ]
+    if changed:
+        raise UsageError(
+            f"--resume needs the run's own settings, but {'; '.join(changed)}. To go on from its "
+            "weights with other settings, start a new run with train.init_from."
+        )
+
+
+def require_one_job(configs: list[dict[str, Any]]) -> None:
+    """Refuses workers that were started with different configs."""
+    chief, *others = map(_flat, configs)
+    for rank, other in enumerate(others, 1):
+        for key in sorted(chief | other):
+            if chief.get(key) != other.get(key) and not _LOCAL_KEYS.fullmatch(key):
+                raise UsageError(
+                    f"The workers of a job need one config, but {key} is {chief.get(key)!r} on "
+                    f"worker 0 and {other.get(key)!r} on worker {rank}. For separate runs, set "
+                    "TF_CONFIG to {}."
+                )
+
+
+def _flat(config: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for section, values in config.items():
+        is_section = isinstance(values, dict)
+        flat |= (
+            {f"{section}.{k}": v for k, v in values.items()} if is_section else {section: values}
+        )
+    return flat
+
+
+def _default_name(config: Config) -> str:
+    env = config.env
+    task = Path(env.map).stem if env.name == "smac" else env.id or env.name
+    parts = (re.split(r"[:/]", name)[-1] for name in (config.learner.name, task))
+    return re.sub(r"[^\w.-]+", "_", f"{'_'.join(parts)}_seed{config.seed}")

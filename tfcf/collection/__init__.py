@@ -1,0 +1,1 @@
+"""Where batches come from: environments that are played, or files."""

@@ -1,0 +1,117 @@
+"""What collection is, whichever kind of environment plays."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.batch import Batch
+from tfcf.bookkeeping.episodes import EpisodeCounter, Report, scores
+from tfcf.collection.source import Rollout
+from tfcf.distribute.replicas import Replicas
+from tfcf.errors import RunError
+from tfcf.learners.base import Learner
+from tfcf.ops.random import ACT, EVALUATION, LOSS, TRAINING
+from tfcf.step import Step
+
+_LONGEST_EPISODE = 100_000
+
+
+class Collector(abc.ABC):
+    """Plays the learner's policy. Randomness follows from (seed, environment index, step).
+
+    Attributes:
+        simulated_steps: Spent on branches since the caller last set it to 0.
+    """
+
+    def __init__(self, learner: Learner, replicas: Replicas) -> None:
+        self.learner, self.replicas = learner, replicas
+        self.config, self.spec = learner.config, learner.spec
+        self.num_envs, self.length = self.config.env.num_envs, self.config.train.rollout_length
+        self.counter = EpisodeCounter(self.num_envs)
+        self.rollouts = self.simulated_steps = 0
+        self._carry: Any = None
+
+    @abc.abstractmethod
+    def start(self, stream: int) -> Any:
+        """What `play` carries from one rollout to the next, at the start of every episode."""
+
+    @abc.abstractmethod
+    def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
+        """The rollout with that index, and the next carry."""
+
+    def collect(self) -> Rollout:
+        if self._carry is None:
+            self._carry = self.start(TRAINING)
+        self._carry, shards, report = self.play(self._carry, self.rollouts, greedy=False)
+        self.rollouts += 1
+        counts = (int(report.valid.sum()), int(report.dropped.sum()))
+        return Rollout(shards, self.counter.add(report), *counts)
+
+    def evaluate(
+        self, episodes: int, greedy: bool, between_rollouts: Callable[[], None] = lambda: None
+    ) -> dict[str, Any]:
+        """Scores on episodes of its own, the same ones every time.
+
+        Each environment plays a fixed number: taking the first to end would favour short ones.
+        """
+        remaining = (episodes + np.arange(self.num_envs)[::-1]) // self.num_envs
+        counter, carry, rollout = EpisodeCounter(self.num_envs), self.start(EVALUATION), 0
+        counted = []
+        while remaining.any():
+            between_rollouts()
+            carry, _, report = self.play(carry, rollout, greedy)
+            rollout += 1
+            for episode in counter.add(report):
+                if remaining[episode.env]:
+                    remaining[episode.env] -= 1
+                    counted.append(episode)
+            if counter.lengths.max() > _LONGEST_EPISODE:
+                raise RunError(
+                    f"An evaluation episode has not ended after {_LONGEST_EPISODE:,} steps. "
+                    "Give the environment a time limit."
+                )
+        return scores(counted, self.spec.has_wins)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {"rollouts": np.array(self.rollouts)}
+
+    def set_state(self, arrays: dict[str, np.ndarray]) -> None:
+        self.rollouts = int(arrays["rollouts"])
+
+    def env_keys(self, stream: int) -> np.ndarray:
+        """int64 [all environments]."""
+        return ops.fold(ops.fold(self.config.seed, stream), tf.range(self.num_envs)).numpy()
+
+    def decide(
+        self, step: Step, hidden_state: tf.Tensor, keys: tf.Tensor, greedy: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The actions to play, their log-probabilities and the next hidden state.
+
+        `greedy` is a tensor so that training and evaluation share one compiled program.
+        """
+        decision = self.learner.act(self.learner.scaled(step), hidden_state, ops.fold(keys, ACT))
+        actions = tf.where(greedy, decision.greedy, decision.actions)
+        return actions, decision.log_probs, decision.hidden_state
+
+
+def played_batch(keys: tf.Tensor, **fields: tf.Tensor) -> Batch:
+    """A rollout's fields as real rows of weight 1."""
+    real = tf.zeros(keys.shape, tf.bool)
+    return Batch(
+        **fields,
+        weight=tf.ones(keys.shape),
+        synthetic=real,
+        admitted=real,
+        keys=ops.fold(keys, LOSS),
+        extras={},
+    )
+
+
+def not_finite(source: str, env: int) -> RunError:
+    return RunError(
+        f"A NaN or an infinity is in {source} (environment {env}). Nothing was learnt from it."
+    )

@@ -1,0 +1,136 @@
+"""Collection from Python environments: one compiled policy call a step, for all of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfcf import ops
+from tfcf.augment.branch import Branch
+from tfcf.augment.factory import what_works
+from tfcf.batch import ENTRY_FIELDS, Batch
+from tfcf.bookkeeping.episodes import Report
+from tfcf.collection.collector import Collector, not_finite, played_batch
+from tfcf.collection.host_branches import ADVICE, HostBranches
+from tfcf.distribute.replicas import Replicas
+from tfcf.envs.host import BranchingEnvs, HostEnvs, HostStep
+from tfcf.errors import RunError, UsageError
+from tfcf.learners.base import Learner
+from tfcf.ops.random import TRAINING
+from tfcf.step import Step
+
+_OUTCOME = ("rewards", "agent_rewards", "terminated", "truncated", "valid")
+
+
+class Carry(NamedTuple):
+    """This machine's environments between rollouts."""
+
+    envs: HostEnvs
+    keys: tf.Tensor
+    seen: HostStep
+    last_actions: np.ndarray
+    hidden_state: tf.Tensor
+
+
+class HostCollector(Collector):
+    """A Python environment's state cannot be saved, so a resumed run starts new episodes.
+
+    `envs_for(stream)` gives the environments for training or for evaluation.
+    """
+
+    def __init__(
+        self, envs_for: Callable[[int], HostEnvs], learner: Learner, replicas: Replicas
+    ) -> None:
+        super().__init__(learner, replicas)
+        self.envs_for = envs_for
+        self._branches: HostBranches | None = None
+        self._act = replicas.function(replicas.compile(self._decide_at))
+
+    def record_branches(self, branch: Branch) -> dict[str, tf.Tensor]:
+        """Has training rollouts branch, once the snapshots have passed a trial: a rollout with
+        branches must equal one without. Gives the extras of one step and row.
+        """
+        envs = self.envs_for(TRAINING)
+        if not (isinstance(envs, BranchingEnvs) and envs.can_branch()):
+            reason = "the environment has no snapshot() and restore(snapshot) methods"
+            if not isinstance(envs, BranchingEnvs):
+                reason = f"the {self.spec.backend} backend cannot go back to an earlier step"
+            raise UsageError(f"{reason}, so it cannot branch. {what_works(self.learner)}")
+        plain = self.replicas.join_batch(self.play(self.start(TRAINING), 0, greedy=False)[1])
+        self._branches = HostBranches(branch, self.replicas)
+        try:
+            tried = self.replicas.join_batch(self.play(self.start(TRAINING), 0, greedy=False)[1])
+        except RunError as error:
+            raise UsageError(f"the snapshots failed their trial. {error}") from error
+        for name in (*ENTRY_FIELDS, *_OUTCOME):
+            if not np.array_equal(getattr(plain, name), getattr(tried, name)):
+                raise UsageError(
+                    f"the snapshots failed their trial: from the same seeds, batch.{name} differs "
+                    f"with and without branches. {ADVICE} And reset() must follow its seed."
+                )
+        self.simulated_steps = 0
+        return self._branches.blank()
+
+    def start(self, stream: int) -> Carry:
+        envs = self.envs_for(stream)
+        keys = tf.concat(self.replicas.scatter(self.env_keys(stream)), 0)
+        # A resumed run must not replay the episodes that it began with.
+        seeds = ops.fold(keys, -1 - self.rollouts * (stream == TRAINING)).numpy() % 2**31
+        blank = Batch.zeros(self.spec, self.learner.hidden_state_size, 1, envs.num_envs)
+        seen = envs.reset(seeds.tolist())
+        return Carry(envs, keys, seen, blank.previous_actions.numpy(), blank.hidden_state)
+
+    def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
+        envs, keys, seen, last_actions, hidden_state = carry
+        steps, actions, log_probs, branches = [seen], [], [], []
+        brancher = self._branches if self._branches and envs is self.envs_for(TRAINING) else None
+        for t in range(self.length + 1):
+            step = Step(seen.observations, seen.legal, seen.present, seen.first, last_actions)
+            clock = np.array([rollout * self.length + t, greedy], np.int64)
+            chosen, log_prob, next_hidden_state = self._act(step, hidden_state, keys, clock)
+            actions.append(chosen.numpy())
+            log_probs.append(log_prob.numpy())
+            if not np.isfinite(log_probs[-1]).all():
+                raise not_finite("the policy's logits", np.argwhere(~np.isfinite(log_prob))[0, 0])
+            if t < self.length:
+                if brancher:
+                    branches.append(
+                        brancher.play(envs, step, hidden_state, actions[-1], keys, clock)
+                    )
+                last_actions, hidden_state = actions[-1], next_hidden_state
+                seen = envs.step(last_actions)
+                steps.append(seen)
+                if brancher:
+                    brancher.require_factual(branches[-1], seen)
+        whole = HostStep(*map(np.stack, zip(*steps, strict=True)))
+        fields = {
+            **{name: getattr(whole, name) for name in ENTRY_FIELDS},
+            **{name: getattr(whole, name)[1:] for name in _OUTCOME},
+            "actions": np.stack(actions[:-1]),
+            "log_probs": np.stack(log_probs[:-1]),
+            "previous_actions": carry.last_actions,
+            "next_actions": actions[-1],
+            "memory": carry.hidden_state,
+        }
+        batch = played_batch(
+            ops.fold(keys, rollout * self.length),
+            **{name: tf.convert_to_tensor(value) for name, value in fields.items()},
+        )
+        if brancher:
+            extras = [step.to_extras() for step in branches]
+            stacked = {name: tf.constant(np.stack([e[name] for e in extras])) for name in extras[0]}
+            batch = batch.replace(extras=stacked)
+            played = sum(np.count_nonzero(step.share) for step in branches)
+            self.simulated_steps += int(self.replicas.gather([np.array([played])]).sum())
+        ended = whole.terminated | whole.truncated
+        rows = np.stack([whole.rewards, whole.valid, ended, whole.won, whole.dropped])[:, 1:]
+        report = self.replicas.gather(np.split(rows, len(self.replicas.devices), 2), axis=2)
+        carry = Carry(envs, keys, seen, last_actions, hidden_state)
+        return carry, self.replicas.split_batch(batch), Report(*report)
+
+    def _decide_at(
+        self, step: Step, hidden_state: tf.Tensor, keys: tf.Tensor, clock: tf.Tensor
+    ) -> Any:
+        step = Step(*map(tf.convert_to_tensor, step))
+        return self.decide(step, hidden_state, ops.fold(keys, clock[0]), clock[1] > 0)

@@ -1,0 +1,95 @@
+"""Where an experiment's batches come from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tfcf.batch import Batch
+from tfcf.bookkeeping.episodes import Episode
+from tfcf.distribute.replicas import Replicas
+from tfcf.errors import RunError, UsageError
+from tfcf.learners.base import Learner
+
+
+class DataSource:
+    """Subclass it, and give an instance to `Experiment` in place of playing the environment.
+
+    Attributes:
+        on_policy: Every batch was just played by the learner's newest weights. If not, the learner
+            must be `off_policy` or `importance_weighted`.
+    """
+
+    on_policy: bool = False
+
+    def build(self, learner: Learner) -> None:
+        """Once, before the first batch: keep the learner, or refuse one that does not fit."""
+
+    def next(self) -> Batch:
+        """The next batch. On several machines, each must give the same one."""
+        raise UsageError(f"{type(self).__name__} must define next(self).")
+
+    def get_state(self) -> Mapping[str, np.ndarray]:
+        """Arrays to keep in each checkpoint."""
+        return {}
+
+    def set_state(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Takes back what `get_state` gave, on a resume."""
+
+
+class Rollout(NamedTuple):
+    """A batch on its way to an update.
+
+    Attributes:
+        shards: The rows of each of this machine's replicas.
+        episodes: Those that ended in it, on any machine.
+        steps: Its valid team steps, on all machines.
+        dropped: Episodes that a restart of the game cut short.
+    """
+
+    shards: list[Batch]
+    episodes: list[Episode]
+    steps: int
+    dropped: int = 0
+
+
+def rollout_from(source: DataSource, learner: Learner, replicas: Replicas) -> Rollout:
+    """The source's next batch. Its episodes are not the learner's, so they are not scored."""
+    name = f"{type(source).__name__}.next"
+    batch = checked_batch(source.next(), learner, name)
+    if not (steps := int(batch.valid.numpy().sum())):
+        raise UsageError(f"{name} gave a batch without a valid step.")
+    return Rollout(replicas.scatter_batch(batch), [], steps)
+
+
+def require_fit(source: DataSource, learner: Learner) -> None:
+    """Refuses settings that need the learner's own play."""
+    if not isinstance(source, DataSource):
+        raise UsageError(f"source must be an instance of tfcf.DataSource, not {source!r}.")
+    name, replay = type(source).__name__, learner.config.replay
+    if not (source.on_policy or learner.off_policy or learner.importance_weighted):
+        raise UsageError(
+            f"{learner.config.learner.name} takes every action for one that its policy drew, so it "
+            f"cannot learn from {name}. Use an off-policy learner such as qmix, or ippo or mappo."
+        )
+    needs_play = {
+        "replay.burn_in": replay.burn_in and learner.hidden_state_size,
+        "replay.overlap": replay.overlap,
+        "replay.counterfactual's branch": any(x.name == "branch" for x in replay.counterfactual),
+    }
+    for key, is_set in needs_play.items():
+        if is_set:
+            raise UsageError(f"{key} needs the run's own environments, and not {name}.")
+
+
+def checked_batch(batch: object, learner: Learner, origin: str) -> Batch:
+    """A batch from a user's code, as tensors. An error blames `origin`."""
+    if not isinstance(batch, Batch):
+        raise UsageError(f"{origin}: expected a tfcf.Batch, not {type(batch)}.")
+    batch = batch.conform(learner.spec, learner.hidden_state_size, origin)
+    # A compiled ReLU turns a NaN into 0, so the loss would not show it.
+    counted = {"observations": batch.alive, "state": ..., "memory": ..., "rewards": batch.valid}
+    for name, places in counted.items():
+        if not np.isfinite(getattr(batch, name).numpy()[places]).all():
+            raise RunError(f"{origin} gave a NaN or an infinity in batch.{name}.")
+    return batch

@@ -1,0 +1,1 @@
+"""Devices, machines and compilation. Nothing else uses `tf.distribute`."""

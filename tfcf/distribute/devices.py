@@ -1,0 +1,64 @@
+"""Chooses the devices, and the `tf.distribute` strategy over them."""
+
+import contextlib
+import functools
+import os
+
+import tensorflow as tf
+
+from tfcf.distribute.affinity import usable_cores
+from tfcf.errors import UsageError
+
+# Logical devices can be made only before TensorFlow first runs, and idle ones cost nothing, so a
+# few are set aside for later runs in the same process.
+_SPARE_CPUS = 8
+
+
+def has_spare_core() -> bool:
+    """Whether work runs on the CPU, and may use more than one core of it."""
+    return len(usable_cores()) > 1 and not tf.config.get_visible_devices("GPU")
+
+
+def add_threads_for_overlap() -> None:
+    """With one thread a core, a rollout would keep half of an update waiting for its turn."""
+    threads = tf.config.threading
+    if (
+        "TF_NUM_INTEROP_THREADS" not in os.environ
+        and not threads.get_inter_op_parallelism_threads()
+    ):
+        # It raises once TensorFlow has run, which costs a little speed and nothing else.
+        with contextlib.suppress(RuntimeError):
+            threads.set_inter_op_parallelism_threads(len(usable_cores()) + 2)
+
+
+def local_devices(replicas: int | str) -> tuple[str, ...]:
+    """This machine's devices for `distribute.replicas`."""
+    gpus = tf.config.get_visible_devices("GPU")
+    count = (len(gpus) or 1) if replicas == "auto" else int(replicas)
+    if gpus and count > len(gpus):
+        raise UsageError(
+            f"distribute.replicas: {count} asked for, but {len(gpus)} GPUs are visible."
+        )
+    # Both calls raise once TensorFlow has run; the devices are then as their user set them up.
+    with contextlib.suppress(RuntimeError, ValueError):
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    if not gpus and len(tf.config.get_logical_device_configuration(cpu) or []) < count:
+        with contextlib.suppress(RuntimeError):
+            logical = [tf.config.LogicalDeviceConfiguration()] * max(count, _SPARE_CPUS)
+            tf.config.set_logical_device_configuration(cpu, logical)
+    if not gpus and len(tf.config.get_logical_device_configuration(cpu) or [cpu]) < count:
+        raise UsageError(
+            f"distribute.replicas: {count} logical CPUs cannot be made, because TensorFlow has "
+            "already run in this process with fewer. Train before any other use of TensorFlow, or "
+            "call tf.config.set_logical_device_configuration first."
+        )
+    return tuple(f"/{'GPU' if gpus else 'CPU'}:{index}" for index in range(count))
+
+
+@functools.cache
+def make_strategy(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    on_cpu = "CPU" in devices[0]
+    reducer = tf.distribute.ReductionToOneDevice() if on_cpu else None
+    return tf.distribute.MirroredStrategy(list(devices), cross_device_ops=reducer)

@@ -1,0 +1,44 @@
+"""A `tf.function` that is cheap to call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+class Traced:
+    """Takes nests of tensors and arrays, and is traced once for each set of shapes.
+
+    On every call `tf.function` inspects each argument in Python to choose a trace, which can take
+    longer than a policy step. Looking the trace up by shapes halves that time.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.traces: dict[Any, Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        tensors = [
+            leaf if isinstance(leaf, tf.Tensor) else tf.constant(leaf)
+            for leaf in tf.nest.flatten(arguments)
+        ]
+        key = (_dict_keys(arguments), *((tuple(t.shape), t.dtype) for t in tensors))
+        if key not in self.traces:
+            structure = tf.nest.map_structure(lambda _: None, arguments)
+
+            def on_leaves(leaves: list[tf.Tensor]) -> Any:
+                return self._function(*tf.nest.pack_sequence_as(structure, leaves))
+
+            self.traces[key] = tf.function(on_leaves, autograph=False).get_concrete_function(
+                tensors
+            )
+        return self.traces[key](tensors)
+
+
+def _dict_keys(nest: Any) -> tuple[Any, ...]:
+    """What, beside its tensors, tells one call's nest from another's: the names of extras."""
+    if isinstance(nest, dict):
+        return tuple(sorted(nest))
+    if isinstance(nest, list | tuple):
+        return tuple(map(_dict_keys, nest))
+    return ()

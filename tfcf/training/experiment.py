@@ -1,0 +1,261 @@
+"""`tfcf.Experiment`: a run whose loop is the caller's."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfcf.batch import Batch
+from tfcf.bookkeeping.metrics import Window
+from tfcf.bookkeeping.signals import Interruption
+from tfcf.collection.runner import EnvFactory
+from tfcf.collection.source import DataSource, Rollout, checked_batch
+from tfcf.config import Config, with_env_factory, with_learner
+from tfcf.distribute.peers import joined
+from tfcf.errors import RunError, UsageError
+from tfcf.imports import path_of
+from tfcf.learners.base import Learner
+from tfcf.learners.factory import require_learner
+from tfcf.training.callback import Callback
+from tfcf.training.hooks import checked_metrics, make_callbacks
+from tfcf.training.logbook import Logbook, choose_folder
+from tfcf.training.pipeline import Pipeline
+
+
+class Experiment:
+    """Collects, updates, evaluates and saves when it is told to, compiled and distributed.
+
+    Use it in a `with` block, where Ctrl-C and SIGTERM save a checkpoint before they raise. In a
+    notebook, `close` it when you are done.
+
+    Args:
+        config: From `load_config`.
+        learner: A `Learner` subclass, in place of `learner.name`.
+        env: Makes a PettingZoo or Gymnasium environment from `env.kwargs`, in place of `env.name`.
+        out: The run's folder. Without it, a new one under `runs/` is made only if there are
+            callbacks, or at the first `save`.
+        resume: Continue from the newest checkpoint in that folder.
+        callbacks: Called after those that the config names.
+        source: Gives the batches to `collect`. Evaluation still plays the environment.
+
+    Attributes:
+        learner: The `Learner` in training.
+        progress: The counters, such as `env_steps` and `update`, that callbacks see too.
+        summary: What `summary.json` holds, once the experiment has ended.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        learner: type[Learner] | None = None,
+        env: EnvFactory | None = None,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        resume: bool = False,
+        callbacks: Sequence[Callback] = (),
+        source: DataSource | None = None,
+        _started: float | None = None,
+    ) -> None:
+        started = _started or time.time()
+        self.config = config = _config_for(config, learner, env)
+        callbacks = make_callbacks(config.callbacks, callbacks)
+        self.summary: dict[str, Any] = {}
+        self._interruption, self._recent, self._closed = Interruption(), Window(), False
+        self._collected: tuple[Batch, list[Batch]] | None = None
+        with contextlib.ExitStack() as cleanup:
+            peers = cleanup.enter_context(joined(config.distribute.replicas))
+            folder = choose_folder(config, out, resume, peers)
+            self._pipeline = Pipeline(config, learner, env, source, peers)
+            cleanup.callback(self._pipeline.close)
+            self._book = Logbook(self._pipeline, callbacks, started)
+            cleanup.callback(self._book.close)
+            self.learner, self.progress = self._pipeline.learner, self._book.progress
+            self._hooks = self._book.hooks
+            self._book.begin(folder if out is not None or resume or callbacks else None, resume)
+            if not config.replay.overlap:
+                self._make_pending_updates()  # Those that the run was stopped in the middle of.
+            self._cleanup = cleanup.pop_all()
+
+    @property
+    def done(self) -> bool:
+        """Whether `train.total_steps` have been collected, or a callback has stopped the run."""
+        return self.progress.env_steps >= self.config.train.total_steps or self._stopping()
+
+    @property
+    def run_dir(self) -> Path | None:
+        """The run's folder, if it has one yet."""
+        return self._book.folder.path if self._book.folder else None
+
+    def collect(self) -> Batch:
+        """Plays the next rollout, or takes the next batch from the `source`."""
+        self._check_in()
+        # Under `replay.overlap`, the last batch's updates have waited to run beside this rollout.
+        waiting = self._book.loop.updates_owed and self.config.replay.overlap
+        rollout = self._make_pending_updates(play=True) if waiting else self._play()
+        if rollout is None:  # A callback stopped the run before the last of those updates.
+            self._collected = self._no_steps(), []
+        else:
+            self._book.count(rollout)
+            shards = self._hooks.offer_batch("on_rollout_end", rollout.shards)
+            self._collected = self._pipeline.replicas.join_batch(shards), shards
+        return self._collected[0]
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        """Learns from a batch, and gives the mean metrics of the updates made since the last call.
+
+        An on-policy learner makes one update on it. An off-policy one stores it, and makes
+        `replay.updates_per_rollout` updates on samples from the buffer, or none during warm-up.
+        """
+        self._require_open()
+        if shards := self._shards_of(batch):
+            self._make_pending_updates()
+            self._book.loop.updates_owed += self._pipeline.store(shards, self.progress.env_steps)
+            self.progress.simulated_steps += self._pipeline.take_simulated_steps()
+            if not self.config.replay.overlap:
+                self._make_pending_updates()
+        if self._book.due("log"):
+            self._book.write_training_line()
+        metrics, self._recent = self._recent.means(has_wins=False), Window()
+        return metrics
+
+    def evaluate(self) -> dict[str, Any]:
+        """Scores the team on `eval.episodes` episodes: the `eval` object of `summary.json`."""
+        self._check_in()
+        settings, collector = self.config.eval, self._pipeline.collector
+        with self._book.clock.paused(), self._saving_if_play_fails():
+            scores = collector.evaluate(settings.episodes, settings.greedy, self._check_in)
+        self._book.write_scores(scores)
+        return dict(scores)
+
+    def save(self) -> Path:
+        """Writes a checkpoint, and gives the run's folder."""
+        self._require_open()
+        return self._book.save()
+
+    def due(self, what: str) -> bool:
+        """Whether `eval.every` makes an "eval" due, or `train.checkpoint_every` a "checkpoint"."""
+        if what not in ("eval", "checkpoint"):
+            raise UsageError(f"Experiment.due takes 'eval' or 'checkpoint', not {what!r}.")
+        return self._book.due(what)
+
+    def log(self, metrics: Mapping[str, float]) -> None:
+        """Adds numbers of your own to the next line of `metrics.jsonl`, which holds their means."""
+        self._book.window.add(checked_metrics(metrics, "Experiment.log"))
+
+    def close(self) -> None:
+        """Ends the run. One with a folder gets a last checkpoint and its summary."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> "Experiment":
+        self._require_open()
+        self._cleanup.enter_context(self._interruption)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._closed:
+            return
+        with contextlib.ExitStack() as ending:
+            ending.callback(setattr, self, "_closed", True)
+            if error[0] is not None:
+                self._cleanup.__exit__(*error)
+                return
+            ending.enter_context(self._cleanup)
+            self._check_in()
+            finished = self.progress.env_steps >= self.config.train.total_steps
+            owed = self._book.loop.updates_owed and not self.config.replay.overlap
+            self.summary = self._book.finish("finished" if finished and not owed else "stopped")
+
+    def _play(self) -> Rollout:
+        with self._saving_if_play_fails():
+            return self._pipeline.collect(self.progress.env_steps)
+
+    def _shards_of(self, batch: Batch) -> list[Batch]:
+        """The batch's rows for each replica. Those of `collect`'s own batch are already there."""
+        if self._collected and batch is self._collected[0]:
+            return self._collected[1]
+        replicas = self._pipeline.replicas
+        batch = checked_batch(batch, self.learner, "The call of Experiment.update")
+        shards = replicas.split_batch(batch)
+        if self._collected is None:
+            # A loop that never collects still needs its steps counted, for warm-up and schedules.
+            self._pipeline.set_schedules(self.progress.env_steps)
+            self.progress.env_steps += int(
+                replicas.gather([np.sum(x.valid)[None] for x in shards]).sum()
+            )
+        return shards
+
+    def _make_pending_updates(self, play: bool = False) -> Rollout | None:
+        """The updates that the last batch earned. With `play`, a rollout runs beside the last."""
+        pipeline, progress, loop = self._pipeline, self.progress, self._book.loop
+        played: list[Rollout] = []
+
+        def play_meanwhile() -> None:
+            with self._saving_if_play_fails():
+                played.append(pipeline.collect())
+
+        while loop.updates_owed:
+            meanwhile = play_meanwhile if play and loop.updates_owed == 1 else None
+            if meanwhile:
+                pipeline.set_schedules(progress.env_steps)
+            shards = self._hooks.offer_batch(
+                "on_update_start", pipeline.next_batch(progress.update)
+            )
+            metrics = pipeline.update(shards, progress.update, meanwhile)
+            progress.update += 1
+            progress.simulated_steps += pipeline.take_simulated_steps()
+            loop.updates_owed -= 1
+            self._book.clock.note_update(progress.env_steps + sum(one.steps for one in played))
+            metrics = self._hooks.more_metrics(metrics)
+            self._book.window.add(metrics)
+            self._recent.add(metrics)
+            if loop.updates_owed:
+                self._check_in()
+                if self._stopping():
+                    break
+        return played[0] if played else None
+
+    def _no_steps(self) -> Batch:
+        sizes = self.config.train.rollout_length, self.config.env.num_envs
+        return Batch.zeros(self.learner.spec, self.learner.hidden_state_size, *sizes)
+
+    def _stopping(self) -> bool:
+        return self._pipeline.replicas.anywhere(self.progress.stopping)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise UsageError("This Experiment has ended. Make another, with resume=True to go on.")
+
+    def _check_in(self) -> None:
+        """Called where a checkpoint would be exact. After a signal, it saves one and raises."""
+        self._require_open()
+        if self._pipeline.replicas.anywhere(self._interruption.signal is not None):
+            self.summary = self._book.finish("interrupted")
+            raise self._interruption.exception()
+
+    @contextlib.contextmanager
+    def _saving_if_play_fails(self) -> Iterator[None]:
+        """Playing changes no weight, so when an environment fails the learner is still good."""
+        try:
+            yield
+        except RunError:
+            finite = all(np.isfinite(weights).all() for weights in self.learner.get_weights())
+            # Other machines would have to take part in a checkpoint, and they do not know.
+            if self.run_dir and finite and self._pipeline.replicas.peers.count == 1:
+                self._book.save()
+            raise
+
+
+def _config_for(config: Config, learner: type[Learner] | None, env: EnvFactory | None) -> Config:
+    if not isinstance(config, Config):
+        raise UsageError(f"Training needs a config from tfcf.load_config, not {type(config)}.")
+    if learner is not None:
+        config = with_learner(config, require_learner(learner))
+    if env is not None:
+        if not callable(env):
+            raise UsageError(f"env must be a function that makes an environment, not {env!r}.")
+        config = with_env_factory(config, path_of(env))
+    return config

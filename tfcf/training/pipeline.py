@@ -1,0 +1,172 @@
+"""The way of one batch: `collect`, `store`, `next_batch`, `update`.
+
+Between these a batch is a list of shards, which holds the rows of each of this machine's replicas.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfcf.augment.chain import Transforms
+from tfcf.augment.factory import blaming
+from tfcf.batch import Batch
+from tfcf.bookkeeping import checkpoints
+from tfcf.collection import source as sources
+from tfcf.collection.host_collector import HostCollector
+from tfcf.collection.runner import EnvFactory, Runner
+from tfcf.collection.source import DataSource, Rollout
+from tfcf.collection.tensor_collector import TensorCollector
+from tfcf.config import Config
+from tfcf.distribute.devices import add_threads_for_overlap
+from tfcf.distribute.peers import Peers
+from tfcf.distribute.replicas import Replicas
+from tfcf.errors import UsageError
+from tfcf.learners.base import Learner
+from tfcf.learners.factory import learner_class
+from tfcf.replay.additions import Additions
+from tfcf.replay.sharded import Replay
+from tfcf.training.updater import Updater
+
+
+class Pipeline(Runner):
+    """All of an experiment that computes. It knows nothing of folders, callbacks or clocks."""
+
+    def __init__(
+        self,
+        config: Config,
+        kind: type[Learner] | None = None,
+        factory: EnvFactory | None = None,
+        source: DataSource | None = None,
+        peers: Peers | None = None,
+    ) -> None:
+        kind = kind or learner_class(config.learner.name)
+        if config.replay.overlap:
+            add_threads_for_overlap()
+        replicas = Replicas(config.distribute.replicas, config.train.compile, peers)
+        super().__init__(config, kind, replicas, factory, has_replay=kind.off_policy)
+        self.source, learner = source, self.learner
+        try:
+            if source is not None:
+                sources.require_fit(source, learner)
+                source.build(learner)
+            self.updater = Updater(learner, replicas)
+            self.replay = Replay(learner, replicas) if learner.off_policy else None
+            self._check_schedule()
+            self.additions = Additions(learner, replicas, self.replay.burn_in if self.replay else 0)
+            self.transforms = Transforms(learner, self.task, replicas)
+            if self.transforms.all:
+                self.transforms.rehearse(self._record_for_transforms())
+        except BaseException:
+            self.close()
+            raise
+
+    def collect(self, env_steps: int | None = None) -> Rollout:
+        """The next rollout, after moving the schedules to `env_steps` if that is given."""
+        if env_steps is not None:
+            self.set_schedules(env_steps)
+        if self.source is None:
+            return self.collector.collect()
+        self.collector.rollouts += 1
+        return sources.rollout_from(self.source, self.learner, self.replicas)
+
+    def store(self, shards: list[Batch], env_steps: int) -> int:
+        """Augments a rollout, and keeps it for the updates that it earns. Gives their number."""
+        augmented = functools.partial(self.transforms.apply, "insert")
+        added = self.additions.take(shards[0], self.collector.rollouts)
+        if self.replay is None:
+            self._played, self._newest = shards, augmented(shards)
+            if added:
+                parts = zip(self._newest, *map(augmented, added), strict=True)
+                self._newest = [own.interleave(*others) for own, *others in parts]
+            return 1
+        self.replay.add(shards, augmented)
+        for rows in added:
+            self.replay.add_rows(augmented(rows))
+        self.updater.observe_inputs(shards)
+        warm = env_steps >= self.config.replay.warmup_steps
+        return self.config.replay.updates_per_rollout * warm
+
+    def next_batch(self, update: int) -> list[Batch]:
+        """What that update trains on: the newest rollout, or a sample from the replay buffer."""
+        return self._newest if self.replay is None else self.replay.sample(update)
+
+    def update(
+        self, shards: list[Batch], update: int, meanwhile: Callable[[], None] | None = None
+    ) -> dict[str, float]:
+        """Changes the weights, and gives the metrics. `Updater.update` explains `meanwhile`."""
+        augmented = functools.partial(self.transforms.apply, "sample")
+        each_epoch = augmented if self.transforms.has("sample") else None
+        metrics = self.updater.update(shards, update, each_epoch, meanwhile)
+        if self.replay is None:
+            # Only now, so that the update saw its inputs scaled as the acting policy did.
+            self.updater.observe_inputs(self._played)
+        else:
+            priorities, growth = self.updater.priorities, self.transforms.growth["sample"]
+            if growth > 1 and self.config.replay.priority:
+                priorities = [rows if rows is None else rows[::growth] for rows in priorities]
+            self.replay.reprioritize(priorities)
+        return metrics
+
+    def take_simulated_steps(self) -> int:
+        """Those spent on branches since the last call."""
+        steps = self.collector.simulated_steps + self.transforms.simulated_steps
+        self.collector.simulated_steps = self.transforms.simulated_steps = 0
+        return steps
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        """Everything that later updates depend on, in a form that suits any replica count."""
+        parts: dict[str, Mapping[str, Any]] = {
+            "learner": self.learner.inventory.named,
+            "optimizer": self.updater.optimizers.named,
+            "collector": self.collector.get_state(),
+            "source": {} if self.source is None else self.source.get_state(),
+            "replay": self.replay.get_state() if self.replay else {},
+            "added": self.additions.get_state(),
+        }
+        return {
+            f"{part}/{name}": value.numpy() if hasattr(value, "numpy") else value
+            for part, named in parts.items()
+            for name, value in named.items()
+        }
+
+    def set_state(self, arrays: Mapping[str, np.ndarray], origin: str) -> None:
+        under = checkpoints.under
+        checkpoints.assign(self.learner.inventory.named, under("learner/", arrays), origin)
+        checkpoints.assign(self.updater.optimizers.named, under("optimizer/", arrays), origin)
+        self.collector.set_state(under("collector/", arrays))
+        self.additions.set_state(under("added/", arrays))
+        if self.source is not None:
+            self.source.set_state(under("source/", arrays))
+        if self.replay is not None:
+            self.replay.set_state(under("replay/", arrays))
+
+    def _record_for_transforms(self) -> dict[str, Any]:
+        """Has the collector keep what the transforms need. Gives the extras of one step and row."""
+        if isinstance(self.collector, TensorCollector) and self.transforms.simulates:
+            return self.collector.record_worlds()
+        if isinstance(self.collector, HostCollector) and self.transforms.branch:
+            with blaming("branch"):
+                return self.collector.record_branches(self.transforms.branch)
+        return {}
+
+    def _check_schedule(self) -> None:
+        schedule, length = self.updater.schedule, self.config.train.rollout_length
+        if self.config.replay.overlap and self.replay is None:
+            raise UsageError(
+                f"replay.overlap: {type(self.learner).__name__} is on-policy, so its rollouts must "
+                "be played by its newest weights."
+            )
+        if length % (schedule.chunk_length or length):
+            raise UsageError(
+                f"learner.chunk_length: {schedule.chunk_length} does not divide "
+                f"train.rollout_length, {length}."
+            )
+        total = self.config.replay.batch_size if self.replay else self.config.env.num_envs
+        rows = total // self.replicas.count * length // (schedule.chunk_length or length)
+        if rows % schedule.minibatches:
+            raise UsageError(
+                f"learner.minibatches: {schedule.minibatches} does not divide the {rows} rows that "
+                "each replica has. Change it, env.num_envs or learner.chunk_length."
+            )
