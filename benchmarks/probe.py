@@ -37,9 +37,9 @@ def gpus():
     return {"count": len(tf.config.list_physical_devices("GPU"))}
 
 
-def needed_flops(job):
+def needed_flops(pipeline):
     """The matrix products that one slot of a rollout needs."""
-    learner, config, agents = job.learner, job.config, job.spec.num_agents
+    learner, config, agents = pipeline.learner, pipeline.config, pipeline.spec.num_agents
 
     def forward(layer):
         return 2 * sum(w.numpy().size for w in layer.weights if len(w.shape) > 1)
@@ -64,20 +64,21 @@ def stages(keys, seconds=0.0, updates=2):
     config = tfcf.config.override(
         config, {"replay.warmup_steps": 0, "replay.updates_per_rollout": 1}
     )
-    job = Pipeline(config)
+    pipeline = Pipeline(config)
 
     def turn(update):
         start = time.perf_counter()
-        rollout = job.collect(0)
-        job.store(rollout.shards, 0)
+        rollout = pipeline.collect(0)
+        pipeline.store(rollout.shards, 0)
         middle = time.perf_counter()
-        job.update(job.next_batch(update), update)
+        pipeline.update(pipeline.next_batch(update), update)
         return rollout.steps, middle - start, time.perf_counter() - middle
 
     def traces():
-        owners = (job.collector, job.updater, job.replay or job)
+        owners = (pipeline.collector, pipeline.updater, pipeline.replay or pipeline)
         functions = [value for owner in owners for value in vars(owner).values()]
-        return sum(getattr(f, "experimental_get_tracing_count", int)() for f in functions)
+        functions += pipeline.updater._graphs.values()
+        return sum(len(getattr(function, "traces", ())) for function in functions)
 
     turn(0)
     startup, first_traces, turns = time.perf_counter() - STARTED, traces(), []
@@ -90,7 +91,7 @@ def stages(keys, seconds=0.0, updates=2):
         "update": steps / updating,
         "total": steps / (collecting + updating),
         "ms": 1e3 * (collecting + updating) / len(turns),
-        "flops": needed_flops(job) * slots / (collecting + updating),
+        "flops": needed_flops(pipeline) * slots / (collecting + updating),
         "startup": startup,
         "peak_mb": peak_rss_mb(),
         "retraces": traces() - first_traces,

@@ -18,7 +18,7 @@ class BattleStyle(tfcf.Callback):
     def on_rollout_end(self, progress: Any, batch: tfcf.Batch) -> None:
         played = batch.actions.numpy()[batch.acting]
         self.metrics = {"attack_share": float(np.mean(played >= FIRST_ATTACK))}
-        # Entry t + 1 follows step t, so after a last step it is the battle's final observation.
+        # Time t + 1 follows step t, so after a last step it is the battle's final observation.
         final = batch.alive.numpy()[1:][batch.terminated | batch.truncated]
         if len(final):
             self.metrics["survivors"] = float(final.sum(-1).mean())

@@ -21,8 +21,8 @@ class NoisyStates(Transform):
         self.spread = spread
 
     def apply(self, batch: tfcf.Batch, context: Context) -> tfcf.Batch:
-        entries, _, features = batch.state.shape
-        noise = tf.transpose(tfcf.ops.normal(context.keys, (entries, features)), [1, 0, 2])
+        time_steps, _, features = batch.state.shape
+        noise = tf.transpose(tfcf.ops.normal(context.keys, (time_steps, features)), [1, 0, 2])
         noisy = batch.replace(state=batch.state + self.spread * noise)
         return batch.interleave(self.mark(noisy))
 

@@ -99,3 +99,13 @@ def test_each_epochs_minibatches_cover_the_rows_once_in_a_new_order(batch):
     for epoch in (dealt[:3], dealt[3:]):
         assert sorted(key for keys in epoch for key in keys) == list(range(24))
     assert dealt[0] not in dealt[3:]
+
+
+def test_the_fields_words_and_the_stored_names_are_one_field():
+    batch = story(shared("iql"))
+    names = {"action_mask": "legal", "alive": "present", "episode_start": "first"}
+    for new, old in (names | {"hidden_state": "memory", "trains_actor": "admitted"}).items():
+        assert getattr(batch, new) is getattr(batch, old)
+        assert getattr(batch.replace(**{new: 7}), old) == 7
+    with pytest.raises(UsageError, match="one field twice"):
+        batch.replace(alive=1, present=2)

@@ -6,7 +6,6 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
-import pytest
 from stories import fresh, losses_of, story
 
 import tfcf
@@ -106,15 +105,16 @@ def blocks(page, language):
 
 def test_python_in_the_docs_is_an_excerpt_of_code_that_runs():
     code = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("examples/*.py"))
-    found = blocks("learners.md", "python") + blocks("algorithms.md", "python")
+    found = [
+        b for page in ("learners", "updates", "own-loop") for b in blocks(f"{page}.md", "python")
+    ]
     assert found
     for block in found:
         assert any(textwrap.indent(block, " " * depth) in code for depth in (0, 4)), block
 
 
-@pytest.mark.parametrize("page", ["learners.md", "algorithms.md"])
-def test_configs_in_the_docs_load(page, tmp_path):
-    (block,) = blocks(page, "yaml")
+def test_the_config_in_the_docs_loads(tmp_path):
+    (block,) = blocks("learners.md", "yaml")
     (tmp_path / "page.yaml").write_text(block, encoding="utf-8")
     given = read_yaml(tmp_path / "page.yaml")["learner"]
     assert tfcf.load_config(tmp_path / "page.yaml").learner.model_dump().items() >= given.items()

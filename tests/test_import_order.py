@@ -29,7 +29,7 @@ def users_loss(pair):
 print(json.dumps([found, float(users_loss(tf.constant([3.0, 5.0])))]))
 """
 
-# `python -m examples.NAME`, but for the run's length.
+# `python -m examples.NAME`, but for the run's length and its compiler.
 BRIEFLY = """
 import runpy, sys
 import tensorflow
@@ -38,6 +38,8 @@ import tfcf
 load_config = tfcf.load_config
 brief = {"train.total_steps": 600, "train.rollout_length": 8, "eval.episodes": 2}
 brief |= {"env.num_envs": 8, "replay.warmup_steps": 0}
+# The graph optimiser works on what XLA does not compile, so this exposes more, and starts sooner.
+brief |= {} if "override_loss" in sys.argv[-1] else {"train.compile": "graph"}
 tfcf.load_config = lambda source, keys=None: load_config(source, (keys or {}) | brief)
 runpy.run_module(sys.argv.pop(), run_name="__main__", alter_sys=True)
 """

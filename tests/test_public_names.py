@@ -4,27 +4,37 @@ After adding one, run `python tests/test_public_names.py > tests/public_names.tx
 added to that file, and optional arguments to a line; nothing may be taken away.
 """
 
+import ast
+import functools
 import importlib
 import inspect
 from pathlib import Path
+from typing import Protocol
 
+import pytest
+
+import tfcf
 from tfcf.analysis.policy import Policy
 from tfcf.config import Config
 from tfcf.config.learners import BUILT_IN
+from tfcf.learners.loss import Tensors
 from tfcf.training.callback import Progress
 from tfcf.training.trainer import Result
 
-MODULES = ("", ".callbacks", ".envs", ".learners", ".ops", ".replay", ".testing")
+MODULES = ("", ".callbacks", ".envs", ".learners", ".learners.branch_losses", ".learners.central")
+MODULES += (".errors", ".networks", ".ops", ".replay", ".testing")
 # Users get these from calls, and never construct them.
 HANDED_OUT = {"Policy": Policy, "Progress": Progress, "Result": Result}
 # For the trainer's use, although users' classes inherit them.
-INTERNAL = {"scaled", "memories", "set_up", "conform", "then", "pad_rows", "pad_steps", "zeros"}
+INTERNAL = {"scaled", "phase_gradients", "set_up", "conform", "then", "pad_rows", "pad_steps"}
+INTERNAL |= {"zeros", "changes_from", "to_named", "from_named"}
 
 
 def arguments(function):
     bare = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()
+        if not parameter.name.startswith("_")
     ]
     return str(inspect.Signature(bare))
 
@@ -35,7 +45,7 @@ def members(name, kind):
             continue
         if inspect.isfunction(value) or isinstance(value, classmethod):
             yield f"{name}.{member}{arguments(getattr(kind, member))}"
-        elif isinstance(value, property):
+        elif isinstance(value, property | functools.cached_property):
             yield f"{name}.{member}"
 
 
@@ -44,8 +54,13 @@ def public_names():
         module = importlib.import_module(f"tfcf{suffix}")
         for name in module.__all__:
             value = getattr(module, name)
-            yield f"tfcf{suffix}.{name}{arguments(value)}"
-            if inspect.isclass(value) and suffix != ".learners":
+            if inspect.ismodule(value):
+                continue
+            is_bare = inspect.isclass(value) and (
+                Protocol in value.__bases__ or suffix == ".errors"
+            )
+            yield f"tfcf{suffix}.{name}{'' if is_bare else arguments(value)}"
+            if inspect.isclass(value):
                 yield from members(f"tfcf{suffix}.{name}", value)
     for name, kind in HANDED_OUT.items():
         yield from members(name, kind)
@@ -62,6 +77,23 @@ def public_names():
 def test_the_public_names_are_the_pinned_ones():
     pinned = Path(__file__).with_name("public_names.txt").read_text().splitlines()
     assert list(public_names()) == pinned
+
+
+@pytest.mark.parametrize("name", ["coma", "iac", "ppo", "iql", "qmix", "ddpg"])
+def test_a_built_in_learner_uses_nothing_that_users_cannot(name):
+    module = importlib.import_module(f"tfcf.learners.{name}")
+    homes = [importlib.import_module(f"tfcf{suffix}") for suffix in MODULES]
+    public = [*homes, *(getattr(home, name) for home in homes for name in home.__all__)]
+    # A learner's settings are reached as its `Settings`; the other two are only annotations.
+    public += [*BUILT_IN.values(), tfcf.Learner.Settings, Config, Tensors]
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("tfcf"):
+            for alias in node.names:
+                assert any(getattr(module, alias.name) is known for known in public), alias.name
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            owner = getattr(module, node.value.id, None)
+            assert node.attr not in INTERNAL
+            assert owner not in homes or node.attr in owner.__all__, node.attr
 
 
 if __name__ == "__main__":

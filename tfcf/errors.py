@@ -1,5 +1,7 @@
 """The two kinds of failure that the command line reports without a traceback."""
 
+__all__ = ["RunError", "UsageError"]
+
 
 class UsageError(ValueError):
     """A user's mistake: a config, a flag, a folder or an environment that cannot work. Exit 2."""

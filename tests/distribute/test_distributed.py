@@ -72,7 +72,7 @@ def traced():
         compiled = original(self, function)
 
         def call(*arguments):
-            concrete = compiled.get_concrete_function(*arguments)
+            concrete = compiled.trace_for(*arguments)
             tensors = [x for x in tf.nest.flatten(arguments) if tf.is_tensor(x)]
             graphs.append((concrete.graph, tensors + concrete.captured_inputs))
             return compiled(*arguments)

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from odd_envs import Faulty, Scripted
 
 from tfcf.config.schema import EnvConfig
-from tfcf.envs.inspection import inspect_env, inspection
+from tfcf.envs import inspection
+from tfcf.envs.inspection import inspect_env
 
 
 class Outside(toy_envs.Cue):

@@ -18,21 +18,28 @@ class Traced:
         self.traces: dict[Any, Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        tensors = [
-            leaf if isinstance(leaf, tf.Tensor) else tf.constant(leaf)
-            for leaf in tf.nest.flatten(arguments)
-        ]
+        tensors = _tensors(arguments)
+        return self._trace(arguments, tensors)(tensors)
+
+    def trace_for(self, *arguments: Any) -> Any:
+        """The concrete function that a call would run, to inspect its graph."""
+        return self._trace(arguments, _tensors(arguments))
+
+    def _trace(self, arguments: Any, tensors: list[tf.Tensor]) -> Any:
         key = (_dict_keys(arguments), *((tuple(t.shape), t.dtype) for t in tensors))
         if key not in self.traces:
             structure = tf.nest.map_structure(lambda _: None, arguments)
 
+            @tf.function(autograph=False)
             def on_leaves(leaves: list[tf.Tensor]) -> Any:
                 return self._function(*tf.nest.pack_sequence_as(structure, leaves))
 
-            self.traces[key] = tf.function(on_leaves, autograph=False).get_concrete_function(
-                tensors
-            )
-        return self.traces[key](tensors)
+            self.traces[key] = on_leaves.get_concrete_function(tensors)
+        return self.traces[key]
+
+
+def _tensors(nest: Any) -> list[tf.Tensor]:
+    return [x if isinstance(x, tf.Tensor) else tf.constant(x) for x in tf.nest.flatten(nest)]
 
 
 def _dict_keys(nest: Any) -> tuple[Any, ...]:

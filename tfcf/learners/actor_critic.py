@@ -46,7 +46,11 @@ class ActorCritic(Learner):
 
     def policy_at(self, batch: Batch, features: tf.Tensor) -> ActionDistribution:
         """The policy at the batch's T steps, from its `policy_features`."""
-        return self.team_policy.distribution(features[:-1], batch.action_mask[:-1], batch.actions)
+        alive = tf.reshape(
+            batch.alive[:-1], [*batch.acting.shape] + [1] * len(self.spec.action_shape)
+        )
+        actions = tf.where(alive, batch.actions, tf.zeros_like(batch.actions))
+        return self.team_policy.distribution(features[:-1], batch.action_mask[:-1], actions)
 
     def critic_returns(self, batch: Batch, values: tf.Tensor) -> tf.Tensor:
         """Values [T + 1, B, N] -> λ-returns [T, B, N], which are counted into `value_scale`."""

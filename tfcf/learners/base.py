@@ -69,7 +69,7 @@ class Learner:
         self.hidden_state_size = hidden_state_size(config.network)
         self.epsilon = tf.Variable(float(self.settings.epsilon_start), trainable=False)
         self.env_steps = tf.Variable(0.0, trainable=False)
-        self._made_actor = False
+        self._has_standard_network = False
         self.input_scaler = None
         if config.network.normalize_inputs:
             self.input_scaler = InputScaler(spec, agent_groups(spec, "group"))
@@ -139,7 +139,7 @@ class Learner:
 
     def make_actor(self, outputs: int | None = None) -> Actor:
         """The agents' network, with the outputs that `policy` needs unless a number is given."""
-        self._made_actor = True
+        self._has_standard_network = True
         outputs = outputs or policy_outputs(self.spec)
         actor = Actor(self.spec, self.config.network, self.groups, outputs)
         if any(source.name == "fingerprint" for source in self.config.replay.counterfactual):
@@ -178,7 +178,7 @@ class Learner:
             if isinstance(inputs, Batch):
                 inputs = inputs.replace(state=scaler.state(inputs.state))
         # `make_actor`'s network blinds itself, so a batch can keep the observations for critics.
-        blinds_itself = self._made_actor and isinstance(self.team_policy, ActorPolicy)
+        blinds_itself = self._has_standard_network and isinstance(self.team_policy, ActorPolicy)
         if self.config.network.blind and (isinstance(inputs, Step) or not blinds_itself):
             return inputs._replace(observations=tf.zeros_like(inputs.observations))
         return inputs
@@ -206,7 +206,7 @@ class Learner:
                 targets = targets | phase.after(batch, targets) if phase.after else targets
         finally:
             keras.config.set_dtype_policy(outer_policy)
-        if self.config.network.entities and not self._made_actor:
+        if self.config.network.entities and not self._has_standard_network:
             raise UsageError(
                 f"network.entities: {type(self).__name__} does not call make_actor, which builds "
                 "the entity network."

@@ -59,12 +59,12 @@ class Inventory:
         settings: LearnerSettings,
         optimizers: Mapping[str, Optimizer],
     ) -> None:
+        claimed, seen = _claims(optimizers), set()
         self.named: dict[str, tf.Variable] = {}
         self.trained: dict[str, list[tf.Variable]] = {}
         self.rates = {"actor": settings.lr, "critic": settings.critic_lr}
         self.rates |= {name: optimizer.lr for name, optimizer in optimizers.items()}
         self.target_pairs: list[tuple[tf.Variable, tf.Variable]] = []
-        claimed, seen = _claims(optimizers), set()
         for name, value in attributes.items():
             own = list(variables_in(value))
             online = name.removeprefix(TARGET_PREFIX)

@@ -119,8 +119,13 @@ class Actor(keras.layers.Layer):
 
     def step(self, step: Step, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """One step [B, N, ...] -> outputs [B, N, outputs] and the next hidden state [B, N, H]."""
-        states = self.states(Step(*(field[None] for field in step)), memory)[0]
-        return self.head(states), states[..., : memory.shape[-1]]
+        features, hidden_state = self.step_features(step, memory)
+        return self.head(features), hidden_state
+
+    def step_features(self, step: Step, hidden_state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """One step [B, N, ...] -> its `features` [B, N, *] and the next hidden state."""
+        states = self._states(Step(*(field[None] for field in step)), hidden_state)[0]
+        return self._features_of(states), states[..., : hidden_state.shape[-1]]
 
     def unroll(self, batch: Batch) -> tf.Tensor:
         """The outputs at every time step, [T + 1, B, N, outputs]."""
@@ -135,9 +140,8 @@ class Actor(keras.layers.Layer):
 
         Under `network.entities` the features are wider: the rows that actions aim at come last.
         """
-        states = self.states(batch, batch.hidden_state)
-        features = states if self.towers[0].entities else _first(states, self.settings.hidden)
-        return features, states[..., : batch.hidden_state.shape[-1]]
+        states = self._states(batch, batch.hidden_state)
+        return self._features_of(states), states[..., : batch.hidden_state.shape[-1]]
 
     def head(self, features: tf.Tensor) -> tf.Tensor:
         """[..., N, hidden or H] -> [..., N, outputs]."""
@@ -153,7 +157,10 @@ class Actor(keras.layers.Layer):
             raise UsageError(f"Agent {agent} has no weights of its own. Set learner.sharing: none.")
         return self.towers[self.groups.index((agent,))].trainable_weights
 
-    def states(self, steps: Batch | Step, hidden_state: tf.Tensor) -> tf.Tensor:
+    def _features_of(self, states: tf.Tensor) -> tf.Tensor:
+        return states if self.towers[0].entities else _first(states, self.settings.hidden)
+
+    def _states(self, steps: Batch | Step, hidden_state: tf.Tensor) -> tf.Tensor:
         """Time steps [T, B, N, ...] -> the core's state after each, [T, B, N, *]."""
         last_actions = steps.observations[..., :0]
         if self.settings.last_action:

@@ -29,4 +29,7 @@ class TeamPolicy(Protocol):
     def distribution(
         self, features: tf.Tensor, action_mask: tf.Tensor, actions: tf.Tensor
     ) -> ActionDistribution:
-        """The policy at some steps, [..., N]. One that acts in turn reads the played `actions`."""
+        """The policy at some steps, from their features [..., N, F].
+
+        One that acts in turn also reads the played `actions`, which are 0 for absent agents.
+        """

@@ -51,6 +51,10 @@ class Hooks:
         batch = original = self.replicas.join_batch(shards)
         for listener in listeners:
             returned = listener(self.progress, batch)
+            if not isinstance(returned, Batch | None):
+                raise UsageError(
+                    f"{_name(listener)} must return None or a tfcf.Batch, not {type(returned)}."
+                )
             if returned is not None:
                 batch = checked_batch(returned, self.progress.learner, _name(listener))
         return shards if batch is original else self.replicas.split_batch(batch)

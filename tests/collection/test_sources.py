@@ -1,0 +1,105 @@
+"""Batches that come from files, or from a source of the user's own."""
+
+import shutil
+
+import numpy as np
+import pytest
+import tiny_runs as tiny
+from tiny_runs import OFF_POLICY, assert_same
+
+import tfcf
+from tfcf.callbacks import RecordTrajectories
+from tfcf.errors import UsageError
+
+GAME = {"env.kwargs.payoff": [[0, 1], [4, 1.5]], "env.num_envs": 16}
+QMIX = GAME | OFF_POLICY | {"learner.name": "vdn", "learner.lr": 0.05, "replay.capacity": 256}
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """Four rollouts of nearly random play, by a recurrent team."""
+    keys = {"learner.lr": 0, "network.recurrent": "gru", "train.total_steps": 64}
+    run = tiny.train(tmp_path_factory.mktemp("run"), GAME, keys, callbacks=[RecordTrajectories()])
+    return run.run_dir / "trajectories"
+
+
+def train(source, *changes, **options):
+    with tfcf.Experiment(tiny.config(*changes), source=source, **options) as experiment:
+        while not experiment.done:
+            experiment.update(experiment.collect())
+        return experiment.evaluate()
+
+
+def test_a_team_learns_the_best_joint_action_from_files_alone(recorded):
+    keys = {"train.total_steps": 1000, "replay.batch_size": 32, "train.compile": "graph"}
+    assert train(tfcf.RecordedBatches(recorded), QMIX, keys)["return_mean"] == 4
+
+
+def test_the_files_are_read_in_order_and_round_again(recorded):
+    with tfcf.Experiment(tiny.config(QMIX), source=tfcf.RecordedBatches(recorded)) as experiment:
+        for number in (1, 2, 3, 4, 1):
+            stored = np.load(recorded / f"{number:08d}.npz")["actions"]
+            np.testing.assert_array_equal(experiment.collect().actions, stored)
+        assert experiment.progress.env_steps == 5 * 16
+
+
+def test_it_resumes_exactly_and_agrees_on_two_replicas(recorded, tmp_path):
+    def run(out, steps, *keys, **options):
+        source = tfcf.RecordedBatches(recorded)
+        train(source, QMIX, {"train.total_steps": steps}, *keys, out=tmp_path / out, **options)
+
+    run("whole", 48)
+    run("parts", 16)
+    with pytest.raises(UsageError, match="took its batches from RecordedBatches"):
+        tiny.train(tmp_path / "parts", QMIX, resume=True)
+    run("parts", 48, resume=True)
+    assert_same(tmp_path / "whole", tmp_path / "parts")
+    run("two", 48, {"distribute.replicas": 2})
+    assert_same(tmp_path / "whole", tmp_path / "two", atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (GAME, "coma .* cannot learn from RecordedBatches"),
+        (QMIX | {"replay.burn_in": 1, "network.recurrent": "gru"}, "replay.burn_in needs"),
+        (QMIX | {"replay.overlap": True}, "replay.overlap needs"),
+        (QMIX | {"replay.counterfactual": ["branch"]}, "branch needs"),
+        (OFF_POLICY, r"00000001.npz: batch.legal has shape"),
+    ],
+)
+def test_what_cannot_learn_from_files_is_refused_before_the_run(recorded, tmp_path, keys, message):
+    with pytest.raises(UsageError, match=message):
+        train(tfcf.RecordedBatches(recorded), keys, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_missing_or_damaged_file_is_named(recorded, tmp_path):
+    with pytest.raises(UsageError, match="holds no recorded batches"):
+        tfcf.RecordedBatches(recorded.parent)
+    damaged = shutil.copytree(recorded, tmp_path / "copy") / "00000002.npz"
+    damaged.write_bytes(damaged.read_bytes()[:200])
+    with pytest.raises(UsageError, match=r"00000002\.npz is not a whole"):
+        train(tfcf.RecordedBatches(damaged.parent), QMIX, {"train.total_steps": 64})
+
+
+class Buffered(tfcf.DataSource):
+    """The same batch every time, from memory."""
+
+    on_policy = True
+
+    def __init__(self, valid):
+        self.valid = valid
+
+    def build(self, learner):
+        blank = np.ones((2, 3, learner.spec.num_agents, learner.spec.observation_size))
+        self.batch = tfcf.Batch.from_arrays(learner.spec, 0, observations=blank, valid=[self.valid])
+
+    def next(self):
+        return self.batch
+
+
+def test_a_source_of_ones_own_feeds_an_on_policy_learner_but_not_with_nothing():
+    assert train(Buffered([True, False, True]), {"distribute.replicas": 2})["episodes"] == 4
+    with pytest.raises(UsageError, match="without a valid step"):
+        train(Buffered([False] * 3))
