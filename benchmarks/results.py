@@ -15,7 +15,20 @@ import sys
 from pathlib import Path
 
 CONFIGS = Path(__file__).parent.parent / "configs"
-VARIANTS = ["iql_smac,learner.sharing=none"]
+BLIND = "network.blind=true,network.recurrent=gru"
+VARIANTS = [
+    "coma_smac,network.blind=true",
+    f"mappo_smac_2s3z,{BLIND}",
+    f"mappo_smac_5m_vs_6m,{BLIND}",
+    f"mappo_smacv2,{BLIND}",
+    *(
+        f"{team},env.map={race}_5_vs_5"
+        for race in ("terran", "zerg")
+        for team in ("qmix_smacv2", "mappo_smacv2", f"mappo_smacv2,{BLIND}")
+    ),
+    "mappo_lbf,env.id=Foraging-10x10-3p-3f-v3",
+    "mappo_lbf,env.id=Foraging-8x8-2p-2f-coop-v3",
+]
 
 
 def train(row, seed, folder):
