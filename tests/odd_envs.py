@@ -137,3 +137,31 @@ class Faulty(Scripted):
         if self.fails("reward"):
             rewards["b"] = np.inf
         return observations, rewards, *rest
+
+
+class Duel(ParallelEnv):
+    """`hider_0` picks a door, and the two seekers are paid what it loses if they pick the same."""
+
+    possible_agents = ("seeker_0", "hider_0", "seeker_1")
+
+    def observation_space(self, agent):
+        return spaces.Discrete(3)
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.cue = list(self.possible_agents), seed % 3
+        infos = {"hider_0": {"action_mask": np.arange(3) != self.cue, "battle_won": True}}
+        return dict.fromkeys(self.agents, self.cue), infos
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents) and actions["hider_0"] != self.cue
+        rewards = {a: float(actions[a] == actions["hider_0"]) for a in ("seeker_0", "seeker_1")}
+        rewards["hider_0"] = -sum(rewards.values())
+        self.agents = []
+        return {}, rewards, True, False, {"hider_0": {"battle_won": True}}
+
+
+def next_door(agent, observation):
+    return (observation + 1) % 3

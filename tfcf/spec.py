@@ -33,6 +33,7 @@ class AgentSpec:
         choices: The number of options in each discrete choice.
         low, high: The bounds of each continuous value.
         images: (height, width, channels) of the images, in 0 to 1, that lead the observation.
+        pixel_levels: For each image that came as whole numbers, their range; for others, 0.
     """
 
     name: str
@@ -41,6 +42,7 @@ class AgentSpec:
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
     images: tuple[ImageShape, ...] = ()
+    pixel_levels: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class EnvSpec:
     """A team's spaces.
 
     Attributes:
+        state_size: 0 if nothing reads a Python environment's state, which is then left out.
         state_images: Shapes of the images that lead the state.
         two_level: There are two choices, and the legal second ones depend on the first.
         masked: The environment gives action masks of its own, beyond padding.
@@ -79,6 +82,10 @@ class EnvSpec:
         backend: What simulates the task, for the banner and the summary.
         note: What a reader of the scores has to know.
         entities: The sets in an observation, for `network.entities: true`.
+        state_pixel_levels: As an agent's `pixel_levels`.
+        opponents: In a mixed game, the names of the agents outside the team.
+        cuts_vectors: True only in earlier runs whose agents differ in their images. Their critics
+            get the same columns of every agent's observation, and their weights depend on that.
     """
 
     agents: tuple[AgentSpec, ...]
@@ -91,6 +98,9 @@ class EnvSpec:
     backend: str = "builtin"
     note: str = ""
     entities: tuple[Entities, ...] = ()
+    state_pixel_levels: tuple[int, ...] = ()
+    opponents: tuple[str, ...] = ()
+    cuts_vectors: bool = False
 
     @property
     def num_agents(self) -> int:
@@ -162,6 +172,8 @@ class EnvSpec:
         entities = tuple(Entities(**each) for each in data.get("entities", ()))
         fields = {key: _tuples(value) for key, value in data.items()}
         fields.update(agents=agents, entities=entities)
+        pixels = {sum(map(math.prod, agent.images)) for agent in agents}
+        fields.setdefault("cuts_vectors", len(pixels) > 1)
         return cls(**fields)
 
 

@@ -63,6 +63,20 @@ def test_the_policy_acts_as_the_run_did(tmp_path):
     assert evaluate(tmp_path, overrides={"env.id": "toy_envs:leaver"}) == result.summary["eval"]
 
 
+def test_the_policy_acts_for_the_team_alone_and_obeys_a_mask_for_the_whole_team(tmp_path, caplog):
+    kind = type("Masked", (toy_envs.Leaver,), {"action_masks": lambda _: np.ones(3)})
+    train(tmp_path, ONE_UPDATE, env=kind)
+    policy, (seen, _) = tfcf.load_policy(tmp_path), kind().reset(seed=0)
+    assert list(policy.act(seen | {"weather": 1})) == ["agent_0", "agent_1"]
+    assert caplog.text.count("act was given none") == 1
+    assert list(policy.act(seen | {"weather": 1}, agents=["agent_1"])) == ["agent_1"]
+    assert list(policy.act({"agent_1": seen["agent_1"], "common": 1})) == ["agent_1"]
+    with pytest.raises(UsageError, match="Unknown agent 'agent_O'"):
+        policy.act({"agent_O": seen["agent_0"], "agent_1": seen["agent_1"]})
+    for masks in ([[0, 1, 0], [0, 0, 1]], {"agent_1": [0, 0, 1], "agent_0": [0, 1, 0]}):
+        assert policy.act(seen, {"action_mask": masks}) == {"agent_0": 1, "agent_1": 2}
+
+
 def test_a_team_from_built_in_spread_plays_mpe2(spread):
     env = pytest.importorskip("mpe2.simple_spread_v4").parallel_env()
     np.random.seed(5)

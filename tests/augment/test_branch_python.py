@@ -100,7 +100,7 @@ def test_branching_leaves_the_real_steps_alone_and_shares_their_noise():
 
 
 def test_each_branch_is_the_step_that_its_actions_make_here_and_in_workers():
-    batch, branches, _ = rollout(["branch"], {})
+    batch, branches, _ = rollout(["branch"], {"env.state": True})
     places = (
         batch.observations[:-1, :, None, :, :5].argmax(-1) + np.array([0, -1, 1])[branches.actions]
     )
@@ -110,7 +110,7 @@ def test_each_branch_is_the_step_that_its_actions_make_here_and_in_workers():
     assert_array_equal(branches.rewards[exists], solved[exists])
     assert_array_equal(branches.discount[exists] == 0, solved[exists])
     assert_array_equal(branches.state, branches.observations.reshape(branches.state.shape))
-    _, from_workers, _ = rollout(["branch"], {"env.workers": 2})
+    _, from_workers, _ = rollout(["branch"], {"env.state": True, "env.workers": 2})
     for name, value in branches._asdict().items():
         assert_array_equal(getattr(from_workers, name), value, name)
 

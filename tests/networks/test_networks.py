@@ -228,3 +228,15 @@ def test_epsilon_greedy_draws_and_scores_by_the_worked_chances(epsilon):
     assert policy.mode()[0].numpy().tolist() == [2, 3, 0]
     faulty = EpsilonGreedy(spec, q, tf.ones_like(legal), tf.constant(epsilon))
     assert np.isnan(faulty.log_prob(faulty.mode())).all()
+
+
+def test_a_sequence_is_sampled_anew_at_each_step():
+    spec = EnvSpec((AgentSpec("a", 1, (5,), (-1.0,), (1.0,)),), state_size=1)
+    outputs, legal = tf.zeros([4, 3, 1, policy_outputs(spec)]), tf.ones([4, 3, 1, 5], tf.bool)
+    keys = ops.fold(0, tf.range(3))
+    actions = ActionDistribution(spec, outputs, legal).sample(keys)
+    for t in range(4):
+        one_step = ActionDistribution(spec, outputs[t], legal[t]).sample(ops.fold(keys, t))
+        np.testing.assert_array_equal(actions[t], one_step)
+    with pytest.raises(UsageError, match="sample takes a key for each row"):
+        ActionDistribution(spec, outputs, legal).sample(keys[:2])

@@ -37,7 +37,7 @@ def evaluate(
             "that function in a module, and add --set env.id=module:function."
         )
     replicas = Replicas(config.distribute.replicas, config.train.compile)
-    with contextlib.closing(Runner(config, saved.kind, replicas)) as runner:
+    with contextlib.closing(Runner(config, saved.kind, replicas, saved=saved.header)) as runner:
         saved.load_into(runner.learner)
         if runner.spec.note:
             print(runner.spec.note)

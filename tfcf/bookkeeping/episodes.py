@@ -7,13 +7,18 @@ import numpy as np
 
 
 class Report(NamedTuple):
-    """What the host learns of a rollout, each [T, B] over all replicas."""
+    """What the host learns of a rollout, each [T, B] over all replicas.
+
+    Attributes:
+        agent_rewards: [T, B, agents] of a Python environment: the team's, then its opponents'.
+    """
 
     rewards: np.ndarray
     valid: np.ndarray
     ended: np.ndarray
     won: np.ndarray
     dropped: np.ndarray
+    agent_rewards: np.ndarray | None = None
 
 
 class Episode(NamedTuple):
@@ -49,6 +54,23 @@ class EpisodeCounter:
         order = order[report.ended[steps, envs][order] > 0]
         columns = (envs, returns[~unfinished], lengths[~unfinished], report.won[steps, envs] > 0)
         return list(map(Episode, *(column[order].tolist() for column in columns)))
+
+
+class AgentReturns:
+    """Each agent's own return so far, in each environment."""
+
+    def __init__(self, names: Sequence[str], num_envs: int) -> None:
+        self._keys = [f"return/{name}" for name in names]
+        self._returns = np.zeros((num_envs, len(names)))
+
+    def add(self, report: Report) -> list[dict[str, float]]:
+        """The metrics of the episodes that `EpisodeCounter.add` gives, in the same order."""
+        finished = []
+        for t, rewards in enumerate(() if report.agent_rewards is None else report.agent_rewards):
+            self._returns += rewards
+            finished += self._returns[report.ended[t] > 0].tolist()
+            self._returns[report.ended[t] + report.dropped[t] > 0] = 0
+        return [dict(zip(self._keys, returns, strict=True)) for returns in finished]
 
 
 def scores(episodes: Sequence[Episode], has_wins: bool) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The memory that a run needs, has and used."""
 
+import math
 import sys
 from pathlib import Path
 
@@ -31,7 +32,10 @@ def require_fit(config: Config, spec: EnvSpec, off_policy: bool, machines: int =
         f"{'replay.batch_size' if off_policy else 'env.num_envs'} x train.rollout_length x "
         "network.hidden": rows * length * activations,
         # Once in the buffer, and once more on its way into a checkpoint.
-        "replay.capacity": 2 * config.replay.capacity * step * off_policy,
+        "replay.capacity": 2
+        * config.replay.capacity
+        * (step - 3 * _byte_features(spec))
+        * off_policy,
     }
     needs = {key: need / machines for key, need in sharded.items()}
     groups = len(agent_groups(spec, config.learner.sharing))
@@ -45,11 +49,27 @@ def require_fit(config: Config, spec: EnvSpec, off_policy: bool, machines: int =
         )
 
 
-def memory_limit() -> int:
+def _byte_features(spec: EnvSpec) -> int:
+    """The pixels of a step that replay keeps as bytes."""
+    parts = [(a.images, a.pixel_levels) for a in spec.agents]
+    parts.append((spec.state_images, spec.state_pixel_levels))
+    return sum(math.prod(image) for part in parts for image, k in zip(*part, strict=False) if k)
+
+
+def memory_limit(
+    groups: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")
+) -> int:
+    """The machine's memory, or less if Slurm or a container limits this process's control group."""
     limits = [psutil.virtual_memory().total]
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.is_file() and (text := container.read_text().strip()).isdigit():
-        limits.append(int(text))
+    for line in groups.read_text().splitlines() if groups.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        # Version 2 names no controller. Version 1 has a tree for each.
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            file = mount / controllers / folder / name
+            if file.is_file() and (text := file.read_text().strip()).isdigit():
+                limits.append(int(text))
     return min(limits)
 
 

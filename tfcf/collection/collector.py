@@ -1,6 +1,7 @@
 """What collection is, whichever kind of environment plays."""
 
 import abc
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.batch import Batch
-from tfcf.bookkeeping.episodes import EpisodeCounter, Report, scores
+from tfcf.bookkeeping.episodes import AgentReturns, EpisodeCounter, Report, scores
 from tfcf.collection.source import Rollout
 from tfcf.distribute.replicas import Replicas
 from tfcf.errors import RunError
@@ -25,14 +26,20 @@ class Collector(abc.ABC):
 
     Attributes:
         simulated_steps: Spent on branches since the caller last set it to 0.
+        is_mixed_game: Not all agents are on one side, so each one's return is logged.
     """
 
     def __init__(self, learner: Learner, replicas: Replicas) -> None:
         self.learner, self.replicas = learner, replicas
         self.config, self.spec = learner.config, learner.spec
         self.num_envs, self.length = self.config.env.num_envs, self.config.train.rollout_length
-        self.counter = EpisodeCounter(self.num_envs)
         self.rollouts = self.simulated_steps = 0
+        self.is_mixed_game = bool(self.config.env.team)
+        self.forget_episodes()
+
+    def forget_episodes(self) -> None:
+        """Has the next rollout start new ones."""
+        self.counter, self._agent_returns = EpisodeCounter(self.num_envs), self._new_agent_returns()
         self._carry: Any = None
 
     @abc.abstractmethod
@@ -49,7 +56,8 @@ class Collector(abc.ABC):
         self._carry, shards, report = self.play(self._carry, self.rollouts, greedy=False)
         self.rollouts += 1
         counts = (int(report.valid.sum()), int(report.dropped.sum()))
-        return Rollout(shards, self.counter.add(report), *counts)
+        episodes, own = self.counter.add(report), self._agent_returns.add(report)
+        return Rollout(shards, episodes, *counts, own if self.is_mixed_game else ())
 
     def evaluate(
         self, episodes: int, greedy: bool, between_rollouts: Callable[[], None] = lambda: None
@@ -60,21 +68,26 @@ class Collector(abc.ABC):
         """
         remaining = (episodes + np.arange(self.num_envs)[::-1]) // self.num_envs
         counter, carry, rollout = EpisodeCounter(self.num_envs), self.start(EVALUATION), 0
-        counted = []
+        counted, agent_returns, own = [], self._new_agent_returns(), []
         while remaining.any():
             between_rollouts()
             carry, _, report = self.play(carry, rollout, greedy)
             rollout += 1
-            for episode in counter.add(report):
+            for episode, returns in itertools.zip_longest(
+                counter.add(report), agent_returns.add(report)
+            ):
                 if remaining[episode.env]:
                     remaining[episode.env] -= 1
                     counted.append(episode)
+                    own.append(returns)
             if counter.lengths.max() > _LONGEST_EPISODE:
                 raise RunError(
                     f"An evaluation episode has not ended after {_LONGEST_EPISODE:,} steps. "
                     "Give the environment a time limit."
                 )
-        return scores(counted, self.spec.has_wins)
+        names = own[0] if self.is_mixed_game else ()
+        means = {name: float(np.mean([returns[name] for returns in own])) for name in names}
+        return scores(counted, self.spec.has_wins) | means
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {"rollouts": np.array(self.rollouts)}
@@ -96,6 +109,10 @@ class Collector(abc.ABC):
         decision = self.learner.act(self.learner.scaled(step), hidden_state, ops.fold(keys, ACT))
         actions = tf.where(greedy, decision.greedy, decision.actions)
         return actions, decision.log_probs, decision.hidden_state
+
+    def _new_agent_returns(self) -> AgentReturns:
+        names = [*(agent.name for agent in self.spec.agents), *self.spec.opponents]
+        return AgentReturns(names, self.num_envs)
 
 
 def played_batch(keys: tf.Tensor, **fields: tf.Tensor) -> Batch:

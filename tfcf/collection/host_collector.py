@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from absl import logging
 
 from tfcf import ops
 from tfcf.augment.branch import Branch
@@ -15,6 +16,7 @@ from tfcf.collection.collector import Collector, not_finite, played_batch
 from tfcf.collection.host_branches import ADVICE, HostBranches
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.host import BranchingEnvs, HostEnvs, HostStep
+from tfcf.envs.opposition import Opposition
 from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
 from tfcf.ops.random import TRAINING
@@ -27,6 +29,7 @@ class Carry(NamedTuple):
     """This machine's environments between rollouts."""
 
     envs: HostEnvs
+    stream: int
     keys: tf.Tensor
     seen: HostStep
     last_actions: np.ndarray
@@ -44,6 +47,7 @@ class HostCollector(Collector):
     ) -> None:
         super().__init__(learner, replicas)
         self.envs_for = envs_for
+        self._opposition = Opposition(self.spec)
         self._branches: HostBranches | None = None
         self._act = replicas.function(replicas.compile(self._decide_at))
 
@@ -56,6 +60,8 @@ class HostCollector(Collector):
             reason = "the environment has no snapshot() and restore(snapshot) methods"
             if not isinstance(envs, BranchingEnvs):
                 reason = f"the {self.spec.backend} backend cannot go back to an earlier step"
+            elif self.spec.opponents:
+                reason = "the environment's opponents cannot go back to an earlier step"
             raise UsageError(f"{reason}, so it cannot branch. {what_works(self.learner)}")
         plain = self.replicas.join_batch(self.play(self.start(TRAINING), 0, greedy=False)[1])
         self._branches = HostBranches(branch, self.replicas)
@@ -74,17 +80,19 @@ class HostCollector(Collector):
 
     def start(self, stream: int) -> Carry:
         envs = self.envs_for(stream)
+        if stream != TRAINING and envs is self.envs_for(TRAINING):
+            self.forget_episodes()
         keys = tf.concat(self.replicas.scatter(self.env_keys(stream)), 0)
         # A resumed run must not replay the episodes that it began with.
         seeds = ops.fold(keys, -1 - self.rollouts * (stream == TRAINING)).numpy() % 2**31
         blank = Batch.zeros(self.spec, self.learner.hidden_state_size, 1, envs.num_envs)
         seen = envs.reset(seeds.tolist())
-        return Carry(envs, keys, seen, blank.previous_actions.numpy(), blank.hidden_state)
+        return Carry(envs, stream, keys, seen, blank.previous_actions.numpy(), blank.hidden_state)
 
     def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
-        envs, keys, seen, last_actions, hidden_state = carry
+        envs, stream, keys, seen, last_actions, hidden_state = carry
         steps, actions, log_probs, branches = [seen], [], [], []
-        brancher = self._branches if self._branches and envs is self.envs_for(TRAINING) else None
+        brancher = self._branches if stream == TRAINING else None
         for t in range(self.length + 1):
             step = Step(seen.observations, seen.legal, seen.present, seen.first, last_actions)
             clock = np.array([rollout * self.length + t, greedy], np.int64)
@@ -123,11 +131,21 @@ class HostCollector(Collector):
             batch = batch.replace(extras=stacked)
             played = sum(np.count_nonzero(step.share) for step in branches)
             self.simulated_steps += int(self.replicas.gather([np.array([played])]).sum())
+        carry = Carry(envs, stream, keys, seen, last_actions, hidden_state)
+        return carry, self.replicas.split_batch(batch), self._report(whole)
+
+    def _report(self, whole: HostStep) -> Report:
         ended = whole.terminated | whole.truncated
-        rows = np.stack([whole.rewards, whole.valid, ended, whole.won, whole.dropped])[:, 1:]
-        report = self.replicas.gather(np.split(rows, len(self.replicas.devices), 2), axis=2)
-        carry = Carry(envs, keys, seen, last_actions, hidden_state)
-        return carry, self.replicas.split_batch(batch), Report(*report)
+        team = np.stack([whole.rewards, whole.valid, ended, whole.won, whole.dropped], -1)
+        rows = np.concatenate([team, whole.agent_rewards, whole.opponent_rewards], -1)[1:]
+        rows = self.replicas.gather(np.split(rows, len(self.replicas.devices), 1), axis=1)
+        team, own = np.split(rows, [team.shape[-1]], -1)
+        if not self.is_mixed_game:
+            self._opposition.add(own)
+            if self._opposition.warning:
+                logging.warning("%s", self._opposition.warning)
+                self.is_mixed_game = True
+        return Report._make([*np.moveaxis(team, -1, 0), own])
 
     def _decide_at(
         self, step: Step, hidden_state: tf.Tensor, keys: tf.Tensor, clock: tf.Tensor

@@ -1,21 +1,22 @@
 """A learner and the environments that it plays in."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfcf.bookkeeping.memory import SMALLEST_SPEC, require_fit
 from tfcf.collection.collector import Collector
+from tfcf.collection.environments import Environments, choose_reading
 from tfcf.collection.host_collector import HostCollector
 from tfcf.collection.tensor_collector import TensorCollector
 from tfcf.config import Config
 from tfcf.distribute.replicas import Replicas
-from tfcf.envs.host import HostEnvs
-from tfcf.envs.make_host import make_host_envs
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.tasks import make_task
+from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import make_learner
-from tfcf.ops.random import TRAINING
+from tfcf.spec import EnvSpec
 
 EnvFactory = Callable[..., Any]
 
@@ -23,10 +24,18 @@ EnvFactory = Callable[..., Any]
 class Runner:
     """It can play and evaluate, but not learn. `close` it to end its environments.
 
+    Args:
+        saved: The header of the checkpoint whose weights will be loaded, so that the environment
+            is read as it was then.
+        others_read_state: A callback or a data source may need the state, whatever the learner.
+
     Attributes:
         task: The tensor task, or None if the environments are stepped in Python.
+        envs: Those Python environments.
         codec: The JSON of the `TeamCodec` between the environment's spaces and the networks.
     """
+
+    learns = False
 
     def __init__(
         self,
@@ -34,19 +43,26 @@ class Runner:
         kind: type[Learner],
         replicas: Replicas,
         factory: EnvFactory | None = None,
-        has_replay: bool = False,
+        saved: Mapping[str, Any] | None = None,
+        others_read_state: bool = False,
     ) -> None:
-        self.config, self.replicas, self._factory = config, replicas, factory
-        self._envs: dict[int, HostEnvs] = {}
-        self._local_envs = replicas.share_of(config.env.num_envs, "env.num_envs")
-        self._local_envs *= len(replicas.devices)
+        self.config, self.replicas, saved = config, replicas, saved or {}
+        self.envs: Environments | None = None
+        count = replicas.share_of(config.env.num_envs, "env.num_envs") * len(replicas.devices)
+        has_replay = self.learns and kind.off_policy
         try:
             require_fit(config, SMALLEST_SPEC, has_replay, replicas.peers.count)
             self.task = make_task(config.env) if config.env.is_tensor_task else None
             if self.task is None:
-                self.spec, self.codec = self.envs_for(TRAINING).spec, self.envs_for(TRAINING).codec
+                reading = choose_reading(config, kind, others_read_state, saved)
+                self.envs = Environments(config, count, factory, reading, not self.learns)
+                self.spec, self.codec = self.envs.training.spec, self.envs.training.codec
+                self._require_one_order()
+                self.envs.check()
             else:
                 self.spec, self.codec = self.task.spec, TeamCodec.for_spec(self.task.spec).to_json()
+            if "spec" in saved and EnvSpec.from_json(saved["spec"]).cuts_vectors:
+                self.spec = dataclasses.replace(self.spec, cuts_vectors=True)
             require_fit(config, self.spec, has_replay, replicas.peers.count)
             with replicas.scope():
                 self.learner = make_learner(self.spec, config, kind)
@@ -56,15 +72,10 @@ class Runner:
             raise
 
     def new_collector(self) -> Collector:
-        if self.task is None:
-            return HostCollector(self.envs_for, self.learner, self.replicas)
+        if self.envs is not None:
+            return HostCollector(self.envs, self.learner, self.replicas)
+        assert self.task is not None
         return TensorCollector(self.task, self.learner, self.replicas)
-
-    def envs_for(self, stream: int) -> HostEnvs:
-        """Evaluation has Python environments of its own, so that it does not shift training."""
-        if stream not in self._envs:
-            self._envs[stream] = make_host_envs(self.config.env, self._local_envs, self._factory)
-        return self._envs[stream]
 
     def set_schedules(self, env_steps: int) -> None:
         """Sets the learner's `env_steps`, and its `epsilon` to the annealed value there."""
@@ -80,5 +91,13 @@ class Runner:
         return {"config": config, "spec": self.spec.to_json(), "codec": self.codec}
 
     def close(self) -> None:
-        for envs in self._envs.values():
-            envs.close()
+        if self.envs is not None:
+            self.envs.close()
+
+    def _require_one_order(self) -> None:
+        first, *others = self.replicas.peers.gather_json([a.name for a in self.spec.agents])
+        if differing := [names for names in others if names != first]:
+            raise UsageError(
+                f"The environment's possible_agents is {first} on one machine and {differing[0]} "
+                "on another. Make it a sorted list."
+            )

@@ -1,6 +1,6 @@
 """Where an experiment's batches come from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +45,14 @@ class Rollout(NamedTuple):
         episodes: Those that ended in it, on any machine.
         steps: Its valid team steps, on all machines.
         dropped: Episodes that a restart of the game cut short.
+        agent_returns: In a mixed game, each of those episodes' metrics `return/<agent>`.
     """
 
     shards: list[Batch]
     episodes: list[Episode]
     steps: int
     dropped: int = 0
+    agent_returns: Sequence[dict[str, float]] = ()
 
 
 def rollout_from(source: DataSource, learner: Learner, replicas: Replicas) -> Rollout:

@@ -23,7 +23,7 @@ class EnvConfig(Section):
     python: str | None = None
     """`smac`: the interpreter that has the outside backend, if not this one."""
     id: str | None = None
-    """`pettingzoo`: a module with `parallel_env`, or `module:callable`. Others: an id."""
+    """`pettingzoo`: a module with `parallel_env`, `module:callable` or an id. Others: an id."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """Arguments of the environment."""
     num_envs: Count = 64
@@ -31,9 +31,17 @@ class EnvConfig(Section):
     workers: Steps = 0
     """Processes that step Python environments; 0 steps them in this one."""
     timeout: Positive = 60.0
-    """Seconds that a worker or a game may take over one step before it counts as hung."""
+    """Seconds after which a step of a Python environment or a game counts as hung."""
     team_reward: Literal["mean", "sum"] = "mean"
     """How the agents' rewards in a step make the team's."""
+    team: str | list[str] = Field(default_factory=list)
+    """In a [mixed game](environments.md#mixed-games), the agents that learn. By default, all."""
+    opponents: str = "random"
+    """What plays the agents outside `team`: `random`, a `module:function`, or a run's folder."""
+    channels: Literal["auto", "first", "last"] = "auto"
+    """Where a Python environment's [images](environments.md#observations) have their channels."""
+    state: Literal["auto"] | bool = "auto"
+    """Whether a Python environment is asked for [its state](environments.md#the-state)."""
 
     @property
     def is_smacv2_scenario(self) -> bool:
@@ -143,6 +151,8 @@ class EvalConfig(Section):
     """Team steps between evaluations; 0 evaluates only at the end."""
     greedy: bool = True
     """Take each agent's best action, rather than sample as in training."""
+    reuse_envs: bool = False
+    """Evaluate on training's own Python environments or games, which cuts their episodes short."""
 
 
 class DistributeConfig(Section):

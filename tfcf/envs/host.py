@@ -26,6 +26,7 @@ class HostStep(NamedTuple):
         valid: bool [B], a real step.
         dropped: bool [B]. A restart of the game cut the episode short: `valid` is false, the
             arrays show a new episode, and the cut one counts in no score.
+        opponent_rewards: float32 [B, M], of the agents in `spec.opponents`.
     """
 
     observations: np.ndarray
@@ -40,6 +41,7 @@ class HostStep(NamedTuple):
     won: np.ndarray
     valid: np.ndarray
     dropped: np.ndarray
+    opponent_rewards: np.ndarray
 
 
 class HostEnvs(Protocol):
@@ -66,6 +68,17 @@ class HostEnvs(Protocol):
 
     def close(self) -> None:
         """Ends the environments and every process started for them. Safe to repeat."""
+
+
+@runtime_checkable
+class CheckableEnvs(Protocol):
+    """`HostEnvs` of a user's own environment. Both checks play it, so `reset` afterwards."""
+
+    def share_a_world(self) -> bool:
+        """Whether environments in one process disturb each other."""
+
+    def breaches(self, steps: int) -> list[str]:
+        """A sentence for each way in which the environment bends its API."""
 
 
 @runtime_checkable

@@ -2,21 +2,23 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from tfcf.config.schema import EnvConfig
-from tfcf.envs.host import HostEnvs
-from tfcf.envs.make_host import make_host_envs, recipe_of
-from tfcf.envs.python.codec import MASK, TeamCodec, find_mask
+from tfcf.envs.host import CheckableEnvs, HostEnvs
+from tfcf.envs.make_host import make_host_envs
+from tfcf.envs.opposition import Opposition
+from tfcf.envs.random_play import random_actions
+from tfcf.envs.shared_world import SHARED_WORLD
 from tfcf.errors import RunError
 from tfcf.spec import AgentSpec, EnvSpec
 
 # How long to wait for a first episode to end.
 _PATIENCE_STEPS, _PATIENCE_SECONDS = 10_000, 20.0
+_ROLLOUT_LENGTH = 16
 
 
 class Inspection(NamedTuple):
@@ -31,50 +33,44 @@ def inspect_env(
 ) -> Inspection:
     """An environment that cannot be made raises `UsageError`; later failures are problems."""
     is_game = factory is None and env.name == "smac"
-    found = Inspection([], [])
-    with contextlib.closing(make_host_envs(env, 1 if is_game else 2, factory)) as envs:
-        found.lines.extend(_spec_lines(envs.spec))
-        try:
-            _play(envs, steps, found)
-            if not is_game and not _repeats(envs, min(steps, 50)):
+    count = 1 if is_game else min(2, env.num_envs)
+    with contextlib.closing(make_host_envs(env, count, factory)) as envs:
+        return inspect_envs(envs, bool(env.team), steps)
+
+
+def inspect_envs(envs: HostEnvs, has_team: bool, steps: int = 200) -> Inspection:
+    """Makes no further instance, since a simulator may allow none."""
+    found = Inspection(_spec_lines(envs.spec), [])
+    try:
+        opposition = _play(envs, steps, found)
+        if opposition.warning and not has_team:
+            found.problems.append(opposition.warning)
+        if isinstance(envs, CheckableEnvs):
+            if envs.share_a_world():
+                found.problems.append(SHARED_WORLD)
+            if not _repeats(envs, min(steps, 50)):
                 found.problems.append(
                     "The same seed and actions gave different episodes, so runs and evaluations "
                     "will not repeat. Seed every generator in reset(seed=...)."
                 )
-        except RunError as error:
-            found.problems.append(str(error))
-            return found
-    if not is_game:
-        raw, _ = recipe_of(env, factory).make()
-        found.problems.extend(_breaches(raw, TeamCodec.from_json(envs.codec), steps))
-        if hasattr(raw, "close"):
-            raw.close()
+            found.problems.extend(envs.breaches(steps))
+    except RunError as error:
+        found.problems.append(str(error))
     return found
-
-
-def random_actions(spec: EnvSpec, legal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Uniform legal actions [..., N, ...] for the masks `legal` [..., N, A]."""
-    scores = np.where(legal, rng.random(legal.shape), -1)
-    if spec.two_level:
-        parts = list(np.divmod(scores.argmax(-1), spec.choices[1]))
-    else:
-        blocks = np.split(scores, np.cumsum(spec.choices, dtype=int), axis=-1)[:-1]
-        parts = [block.argmax(-1) for block in blocks]
-    parts += list(rng.uniform(-1, 1, (spec.num_continuous, *legal.shape[:-1])))
-    shape = (*legal.shape[:-1], *spec.action_shape)
-    return np.stack(parts, axis=-1).reshape(shape).astype(spec.action_dtype)
 
 
 def _spec_lines(spec: EnvSpec) -> list[str]:
     alike: dict[str, list[str]] = {}
     for agent in spec.agents:
         alike.setdefault(_agent_line(agent), []).append(agent.name)
+    state = _features(spec.state_size, spec.state_images) if spec.state_size else "not asked for"
     return [
         f"backend: {spec.backend}",
         f"agents: {spec.num_agents}",
         *(f"  {', '.join(names)}: {line}" for line, names in alike.items()),
+        *([f"opponents: {', '.join(spec.opponents)}"] if spec.opponents else []),
         f"actions: {spec.action_kind}, {'with' if spec.masked else 'no'} masks",
-        f"state: {_features(spec.state_size, spec.state_images)}",
+        f"state: {state}",
         *([f"note: {spec.note}"] if spec.note else []),
     ]
 
@@ -93,13 +89,13 @@ def _agent_line(agent: AgentSpec) -> str:
     return ", ".join([f"sees {_features(agent.observation_size, agent.images)}", *does])
 
 
-def _play(envs: HostEnvs, steps: int, found: Inspection) -> None:
+def _play(envs: HostEnvs, steps: int, found: Inspection) -> Opposition:
     rng, count = np.random.default_rng(0), envs.num_envs
     step = envs.reset(list(range(count)))
     totals = np.zeros((count, 2))
     episodes: list[np.ndarray] = []
     played = limits = dropped = 0
-    paid, stepping = False, 0.0
+    rewards, stepping = [], 0.0
     while played < steps or (
         not episodes and played < _PATIENCE_STEPS and stepping < _PATIENCE_SECONDS
     ):
@@ -114,7 +110,7 @@ def _play(envs: HostEnvs, steps: int, found: Inspection) -> None:
         totals[ended | step.dropped] = 0
         limits += int(step.truncated.sum())
         dropped += int(step.dropped.sum())
-        paid |= bool(step.agent_rewards.any())
+        rewards.append(step.agent_rewards)
     if episodes:
         lengths, returns = np.transpose(episodes)
         found.lines.append(
@@ -131,11 +127,15 @@ def _play(envs: HostEnvs, steps: int, found: Inspection) -> None:
             f"No episode ended in {played} steps, and evaluation needs whole episodes. If they "
             "can last for ever, have the environment truncate them."
         )
-    if not paid:
+    if not np.any(rewards):
         found.lines.append("rewards: all 0 under random play, so there may be little to learn from")
     if dropped:
         found.problems.append(f"The game restarted {dropped} times in {played} steps.")
     found.lines.append(f"speed: {played * count / stepping:,.0f} steps/s")
+    opposition = Opposition(envs.spec)
+    for start in range(0, played, _ROLLOUT_LENGTH):
+        opposition.add(np.stack(rewards[start : start + _ROLLOUT_LENGTH]))
+    return opposition
 
 
 def _repeats(envs: HostEnvs, steps: int) -> bool:
@@ -148,65 +148,3 @@ def _repeats(envs: HostEnvs, steps: int) -> bool:
         return seen
 
     return fingerprints() == fingerprints()
-
-
-def _breaches(env: Any, codec: TeamCodec, steps: int) -> list[str]:
-    """What the adapters put up with, but the environment's author would want to know."""
-    rng = np.random.default_rng(0)
-    problems: dict[str, str] = {}
-    agents: list[Any] = []
-    try:
-        for seed in range(steps):
-            if not agents:
-                observations, infos = env.reset(seed=seed)
-                agents = list(env.agents)
-            infos = infos or {}
-            for agent in agents:
-                if not _within(env.observation_space(agent), observations[agent]):
-                    problems["space"] = (
-                        f"Agent {agent!r} saw an observation outside its space, "
-                        f"{env.observation_space(agent)}. Images are scaled by those bounds."
-                    )
-                if _is_empty(codec, agent, find_mask(observations[agent], infos.get(agent))):
-                    problems["mask"] = (
-                        f"Agent {agent!r} had to act with an all-zero action_mask, and was given "
-                        "its first action. Leave one action legal, or remove it from `agents`."
-                    )
-            legal = codec.encode({agent: observations[agent] for agent in agents}, infos)[1]
-            actions = codec.decode(random_actions(codec.spec, legal, rng), agents)
-            observations, _, terminations, truncations, infos = env.step(actions)
-            done = [a for a in env.agents if terminations.get(a) or truncations.get(a)]
-            agents = [] if len(done) == len(env.agents) else list(env.agents)
-            if agents and done:
-                problems["done"] = (
-                    f"Agent {done[0]!r} was terminated or truncated but stayed in `agents`, so "
-                    "it goes on acting, with a new hidden state. Remove it if it has left."
-                )
-                agents = [agent for agent in agents if agent in observations]
-    except Exception as error:
-        problems["raised"] = f"Random play raised {type(error).__name__}: {error}"
-    return list(problems.values())
-
-
-def _within(space: spaces.Space, value: Any) -> bool:
-    """Like `contains`, but blind to dtypes and to rounding, which do training no harm."""
-    if isinstance(space, spaces.Dict) and isinstance(value, Mapping):
-        return all(_within(space[key], value[key]) for key in space.spaces if key != MASK)
-    if isinstance(space, spaces.Tuple):
-        return all(map(_within, space.spaces, value))
-    if isinstance(space, spaces.Box):
-        array = np.reshape(value, space.shape).astype(float)
-        slack = 1e-5 * (1 + np.abs(array))
-        return bool(((array + slack >= space.low) & (array - slack <= space.high)).all())
-    if isinstance(space, spaces.MultiBinary):
-        return bool(np.isin(value, (0, 1)).all())
-    return True  # The encoders refuse anything outside the other spaces.
-
-
-def _is_empty(codec: TeamCodec, agent: Any, mask: Any) -> bool:
-    if mask is None:
-        return False
-    actions = codec.actions[[spec.name for spec in codec.spec.agents].index(str(agent))]
-    if codec.spec.two_level:
-        return not any(np.any(row) for row in mask)
-    return not all(block.any() for block in actions.split_mask(mask))

@@ -6,8 +6,10 @@ import math
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from tfcf.errors import UsageError
 from tfcf.ops import fold, gumbel, legal_argmax, normal, select, uniform
 from tfcf.ops.choices import IMPOSSIBLE
+from tfcf.ops.random import step_keys
 from tfcf.spec import EnvSpec
 
 
@@ -60,8 +62,10 @@ class Choice:
         return tf.where(log_prob < IMPOSSIBLE / 2, math.log(1e-20), log_prob)
 
     def sample(self, keys: tf.Tensor) -> tf.Tensor:
-        """keys [B], for logits [B, N, A]. Gumbel-max, as TFP cannot draw from one key a row."""
-        return legal_argmax(self.logits + gumbel(keys, self.logits.shape[1:]), self.legal)
+        """keys [...], for logits [..., N, A]. Gumbel-max, as TFP cannot draw from one key a row."""
+        return legal_argmax(
+            self.logits + gumbel(keys, self.logits.shape[len(keys.shape) :]), self.legal
+        )
 
     def mode(self) -> tf.Tensor:
         return legal_argmax(self.preferences, self.legal)
@@ -78,7 +82,7 @@ class ActionDistribution:
     def __init__(
         self, spec: EnvSpec, outputs: tf.Tensor, legal: tf.Tensor, epsilon: tf.Tensor | None = None
     ) -> None:
-        self.spec = spec
+        self.spec, self._leading = spec, tf.TensorShape(outputs.shape[:-2])
         logits, rest = outputs[..., : spec.num_actions], outputs[..., spec.num_actions :]
         self._choices: list[Choice] = []
         self._second: Choice | None = None
@@ -122,12 +126,19 @@ class ActionDistribution:
         return tf.add_n(terms)
 
     def sample(self, keys: tf.Tensor) -> tf.Tensor:
-        """Draws actions, for outputs [B, N, *] and keys [B]."""
+        """Draws from keys [B], for outputs [B, N, *] or, anew at each step, [T, B, N, *]."""
+        if len(self._leading) == len(keys.shape) + 1 == 2:
+            keys = step_keys(keys, self._leading[0])
+        if not self._leading.is_compatible_with(keys.shape):
+            raise UsageError(
+                f"sample takes a key for each row, but got keys of shape {keys.shape} for a policy "
+                f"of shape {self._leading} before its agents."
+            )
         choices = [part.sample(fold(keys, index)) for index, part in enumerate(self._choices)]
         second = self._second.sample(fold(keys, 1)) if self._second else None
         values = None
         if self._normal is not None:
-            noise = normal(fold(keys, len(choices)), self._normal.loc.shape[1:])
+            noise = normal(fold(keys, len(choices)), self._normal.loc.shape[-2:])
             values = self._normal.loc + self._normal.scale * noise
         return self._join(choices, second, values)
 

@@ -1,15 +1,19 @@
 """One replica's share of the replay buffer, in variables on its device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from tfcf import ops
 from tfcf.batch import Batch
+from tfcf.bookkeeping.checkpoints import under
 from tfcf.errors import UsageError
+from tfcf.replay.packing import Packing
 
 _LEAST_PRIORITY = 1e-4
+# Checkpoints are copied in pieces, since a GPU may have no room for a second buffer.
+_BYTES_A_COPY = 2**26
 
 
 def to_rows(batch: Batch) -> dict[str, tf.Tensor]:
@@ -26,8 +30,8 @@ def _swap(row_axis: int, tensor: tf.Tensor) -> tf.Tensor:
 
 
 def _scatter(variable: tf.Variable, values: tf.Tensor, places: tf.Tensor) -> None:
-    """GPUs scatter bools only at int32 places, and int64s only at int64 ones."""
-    places = tf.cast(places, tf.int32) if variable.dtype == tf.bool else places
+    """GPUs scatter bools and bytes only at int32 places, and int64s only at int64 ones."""
+    places = tf.cast(places, tf.int32) if variable.dtype in (tf.bool, tf.uint8) else places
     variable.scatter_update(tf.IndexedSlices(tf.cast(values, variable.dtype), places))
 
 
@@ -41,8 +45,15 @@ class Buffer:
         like: Arrays by name, as from `to_rows`, whose rows have the shapes and types to store.
     """
 
-    def __init__(self, partitions: int, slots: int, like: Mapping[str, tf.Tensor]) -> None:
-        self.partitions, self.slots = partitions, slots
+    def __init__(
+        self,
+        partitions: int,
+        slots: int,
+        like: Mapping[str, tf.Tensor],
+        packing: Packing | None = None,
+    ) -> None:
+        self.partitions, self.slots, self._packing = partitions, slots, packing or Packing()
+        like = self._packing.pack(like)
         self.dtypes = {name: tf.as_dtype(value.dtype) for name, value in like.items()}
         # A spare last row takes those without a valid step. GPUs have no int32 variables.
         size = partitions * slots + 1
@@ -59,7 +70,7 @@ class Buffer:
     def add(self, batch: Batch) -> None:
         """Deals the rows out in order, at most `slots` to a partition, and skips empty ones."""
         batch = batch.pad_rows(self.partitions)
-        rows = to_rows(batch)
+        rows = self._packing.pack(to_rows(batch))
         if rows.keys() != self.rows.keys():
             raise UsageError(
                 "Every batch that enters the replay buffer must have the same extras, but "
@@ -98,9 +109,7 @@ class Buffer:
         else:
             slots = tf.minimum(tf.cast(draws * tf.cast(filled, tf.float32), tf.int64), filled - 1)
         places = tf.reshape(self._places(slots), [-1])
-        batch = from_rows(
-            {k: tf.cast(v.sparse_read(places), self.dtypes[k]) for k, v in self.rows.items()}
-        )
+        batch = from_rows(self._packing.unpack(self._read(places)))
         row_keys = tf.reshape(ops.fold(keys[:, None], tf.range(per_partition)), [-1])
         return batch.replace(weight=batch.weight * weights, keys=row_keys), places
 
@@ -108,21 +117,35 @@ class Buffer:
         priorities = tf.maximum(priorities, _LEAST_PRIORITY)
         self.priorities.scatter_update(tf.IndexedSlices(priorities, places))
 
-    def get_state(self, used: int) -> dict[str, tf.Tensor]:
+    def get_state(self, used: int) -> dict[str, np.ndarray]:
         """The first `used` slots of each partition, each [partitions, used, ...]."""
-        places = self._places(tf.range(used, dtype=tf.int64)[None])
-        state = {
-            f"rows/{name}": tf.cast(variable.sparse_read(places), self.dtypes[name])
-            for name, variable in self.rows.items()
-        }
-        return state | {"priorities": self.priorities.sparse_read(places)}
+        state = {"priorities": self._partition_priorities()[:, :used].numpy()}
+        for name, variable in self.rows.items():
+            shape = (self.partitions, used, *variable.shape[1:])
+            state[f"rows/{name}"] = np.empty(shape, self.dtypes[name].as_numpy_dtype)
+        for slots, places in self._pieces(used):
+            for name, values in self._read(places).items():
+                state[f"rows/{name}"][:, slots] = values
+        return state
 
-    def set_state(self, state: Mapping[str, tf.Tensor], added: np.ndarray) -> None:
-        places = self._places(tf.range(state["priorities"].shape[1], dtype=tf.int64)[None])
-        stored = {f"rows/{name}": variable for name, variable in self.rows.items()}
-        for name, variable in (stored | {"priorities": self.priorities}).items():
-            _scatter(variable, state[name], places)
-        self.added.assign(added)
+    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
+        for slots, places in self._pieces(state["priorities"].shape[1]):
+            rows = {name: values[:, slots] for name, values in under("rows/", state).items()}
+            for name, values in self._packing.pack(rows).items():
+                _scatter(self.rows[name], values, places)
+            _scatter(self.priorities, state["priorities"][:, slots], places)
+        self.added.assign(state["added"])
+
+    def _read(self, places: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {k: tf.cast(v.sparse_read(places), self.dtypes[k]) for k, v in self.rows.items()}
+
+    def _pieces(self, used: int) -> Iterator[tuple[slice, tf.Tensor]]:
+        """Slices of the first `used` slots, each with its places."""
+        row_bytes = sum(v.shape[1:].num_elements() * v.dtype.size for v in self.rows.values())
+        length = max(1, _BYTES_A_COPY // (row_bytes * self.partitions))
+        for start in range(0, used, length):
+            stop = min(start + length, used)
+            yield slice(start, stop), self._places(tf.range(start, stop, dtype=tf.int64)[None])
 
     def _places(self, slots: tf.Tensor) -> tf.Tensor:
         """Slots [partitions, n] -> their rows in the variables."""

@@ -14,6 +14,7 @@ from tfcf.errors import UsageError
 from tfcf.learners.base import Learner, hidden_states
 from tfcf.ops.random import REPLAY
 from tfcf.replay.buffer import Buffer, from_rows, to_rows
+from tfcf.replay.packing import Packing
 
 
 class Replay:
@@ -41,6 +42,9 @@ class Replay:
         self.partitions = math.gcd(self.settings.batch_size, num_envs)
         self.slots = math.ceil(self.settings.capacity / self.length / self.partitions)
         self.burn_in = self.settings.burn_in if learner.hidden_state_size else 0
+        # What a user's transform writes into an image need not be a byte.
+        users = any(":" in source.name for source in self.settings.counterfactual)
+        self._packing = Packing(None if users else learner.spec)
         self.buffers: list[Buffer] = []
         self._tails: list[Batch] = []
         self._places: list[tf.Tensor] = []
@@ -101,14 +105,15 @@ class Replay:
         if not arrays:
             return
         self._make_buffers({name: value[0] for name, value in under("rows/", arrays).items()})
-        shards = {name: self.replicas.scatter(value) for name, value in arrays.items()}
         self._tails = []
         for index, buffer in enumerate(self.buffers):
-            own = {name: values[index] for name, values in shards.items()}
-            buffer.set_state(own, own["added"])
-            if self.burn_in:
-                with tf.device(self.replicas.devices[index]):
-                    self._tails.append(from_rows(under("tail/", own)))
+            share = self.replicas.first + index
+            own = {name: np.split(x, self.replicas.count)[share] for name, x in arrays.items()}
+            with tf.device(self.replicas.devices[index]):
+                buffer.set_state(own)
+                if self.burn_in:
+                    tail = {name: tf.identity(x) for name, x in under("tail/", own).items()}
+                    self._tails.append(from_rows(tail))
 
     def _require_fit(self, shard: Batch) -> None:
         rows, config = shard.size * self.replicas.count, self.learner.config
@@ -125,11 +130,16 @@ class Replay:
             )
 
     def _make_buffers(self, like: Mapping[str, tf.Tensor]) -> None:
+        partitions = self.partitions // self.replicas.count
         for device in self.replicas.devices[len(self.buffers) :]:
-            with tf.device(device):
-                self.buffers.append(
-                    Buffer(self.partitions // self.replicas.count, self.slots, like)
-                )
+            try:
+                with tf.device(device):
+                    self.buffers.append(Buffer(partitions, self.slots, like, self._packing))
+            except tf.errors.ResourceExhaustedError as error:
+                raise UsageError(
+                    f"replay.capacity: {self.settings.capacity:,} steps do not fit in the memory "
+                    f"of {device}. Lower it, or use more replicas."
+                ) from error
 
     def _blank_tail(self, batch: Batch) -> Batch:
         return batch.window(0, self.burn_in, batch.hidden_state).map(lambda _, x: tf.zeros_like(x))

@@ -33,6 +33,8 @@ from tfcf.training.updater import Updater
 class Pipeline(Runner):
     """All of an experiment that computes. It knows nothing of folders, callbacks or clocks."""
 
+    learns = True
+
     def __init__(
         self,
         config: Config,
@@ -40,12 +42,16 @@ class Pipeline(Runner):
         factory: EnvFactory | None = None,
         source: DataSource | None = None,
         peers: Peers | None = None,
+        saved: Mapping[str, Any] | None = None,
+        batches_are_read: bool = False,
     ) -> None:
         kind = kind or learner_class(config.learner.name)
         if config.replay.overlap:
             add_threads_for_overlap()
         replicas = Replicas(config.distribute.replicas, config.train.compile, peers)
-        super().__init__(config, kind, replicas, factory, has_replay=kind.off_policy)
+        super().__init__(
+            config, kind, replicas, factory, saved, batches_are_read or source is not None
+        )
         self.source, learner = source, self.learner
         try:
             if source is not None:

@@ -23,6 +23,7 @@ def _fields(spec: EnvSpec, num_envs: int) -> list[tuple[tuple[int, ...], str, in
         "first": (team, "bool"),
         "agent_rewards": (team, "float32"),
         "rewards": ((num_envs,), "float32"),
+        "opponent_rewards": ((num_envs, len(spec.opponents)), "float32"),
         "actions": ((*team, *spec.action_shape), spec.action_dtype),
     }
     fields = []

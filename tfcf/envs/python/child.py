@@ -17,10 +17,10 @@ from collections.abc import Sequence
 from multiprocessing.connection import Pipe, wait
 from typing import Any
 
+from tfcf.envs import watchdog
+from tfcf.envs.watchdog import START_SECONDS as START_SECONDS
 from tfcf.errors import UsageError
 
-# Allowed on top of env.timeout while a child imports its packages and makes its environments.
-START_SECONDS = 120.0
 CLOSE_SECONDS = 5.0
 # Every Python 3 that a backend may need reads this one.
 _PICKLE_PROTOCOL = 4
@@ -106,6 +106,7 @@ class Child:
 
 def ready(children: Sequence[Child], deadline: float) -> list[Child]:
     """Blocks until some children have answered or died. Empty once `deadline` has passed."""
+    patience = watchdog.GRACE_SECONDS
     while True:
         left = max(0, deadline - time.monotonic())
         found = wait([child.connection for child in children], min(left, _DEATH_CHECK_SECONDS))
@@ -113,6 +114,9 @@ def ready(children: Sequence[Child], deadline: float) -> list[Child]:
             return [child for child in children if child.connection in found]
         if (dead := [child for child in children if child.has_exited]) or not left:
             return dead
+        patience -= _DEATH_CHECK_SECONDS * watchdog.stopping.is_set()
+        if patience <= 0:
+            raise watchdog.HangError(f"An environment hung: {watchdog.why_it_ended(0)}.")
 
 
 def stop(children: Sequence[Child], grace: float) -> None:

@@ -9,21 +9,21 @@ from gymnasium import spaces
 
 from tfcf.envs.python.actions import Actions, action_layout_of
 from tfcf.envs.python.features import Features, FormatError, Layout, box_layout, layout_of
+from tfcf.envs.python.images import Channels
+from tfcf.envs.python.masks import MASK, find_mask
 from tfcf.errors import UsageError
 from tfcf.spec import AgentSpec, EnvSpec
 
-MASK = "action_mask"
+# PettingZoo and RLlib allow these keys beside the agents' own.
+_SHARED_KEYS = ("common", "__common__", "__all__")
 
 
-def find_mask(observation: Any, info: Any) -> Any:
-    """An agent's action mask, or None."""
-    for holder in (observation, info):
-        if type(holder) is not np.ndarray and isinstance(holder, Mapping) and MASK in holder:
-            return holder[MASK]
-    return None
-
-
-def agent_layout(name: Any, observation_space: spaces.Space, action_space: spaces.Space) -> Layout:
+def agent_layout(
+    name: Any,
+    observation_space: spaces.Space,
+    action_space: spaces.Space,
+    channels: Channels = "auto",
+) -> Layout:
     """One agent's entry in a codec."""
     if isinstance(observation_space, spaces.Dict):
         # The mask reaches the policy as `legal`; it is a feature only where there is no other.
@@ -31,7 +31,7 @@ def agent_layout(name: Any, observation_space: spaces.Space, action_space: space
         observation_space = spaces.Dict(parts) if parts else observation_space
     return {
         "name": str(name),
-        "observation": layout_of(observation_space, f"{name}'s observation"),
+        "observation": layout_of(observation_space, f"{name}'s observation", channels),
         "action": action_layout_of(action_space, f"{name}'s action"),
     }
 
@@ -43,14 +43,25 @@ class TeamCodec:
         spec: The agents' spaces. What it says of the state and of episodes means nothing.
         features, actions: Each agent's compiled spaces.
         idle: bool [A], the legal mask of an absent agent.
+        other_keys: Those of the environment's observations that are not the team's.
     """
 
-    def __init__(self, agents: list[Layout], two_level: bool = False) -> None:
-        self._layouts = agents
+    def __init__(
+        self, agents: list[Layout], two_level: bool = False, other_keys: Iterable[str] = ()
+    ) -> None:
+        self._layouts, self.other_keys = agents, list(other_keys)
         self.features = [Features(agent["observation"], "observation") for agent in agents]
         self.actions = [Actions(agent["action"]) for agent in agents]
         specs = tuple(
-            AgentSpec(agent["name"], seen.size, does.choices, does.low, does.high, seen.images)
+            AgentSpec(
+                agent["name"],
+                seen.size,
+                does.choices,
+                does.low,
+                does.high,
+                seen.images,
+                seen.pixel_levels,
+            )
             for agent, seen, does in zip(agents, self.features, self.actions, strict=True)
         )
         self.spec = EnvSpec(specs, state_size=0, two_level=two_level)
@@ -82,11 +93,15 @@ class TeamCodec:
         return cls(agents, spec.two_level)
 
     def to_json(self) -> dict[str, Any]:
-        return {"agents": copy.deepcopy(self._layouts), "two_level": self.spec.two_level}
+        return {
+            "agents": copy.deepcopy(self._layouts),
+            "two_level": self.spec.two_level,
+            "other_keys": self.other_keys,
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TeamCodec":
-        return cls(data["agents"], data["two_level"])
+        return cls(data["agents"], data["two_level"], data.get("other_keys", ()))
 
     def encode(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
@@ -100,10 +115,8 @@ class TeamCodec:
         count = self.spec.num_agents
         features = np.zeros((count, self.spec.observation_size), np.float32)
         legal, present = np.tile(self.idle, (count, 1)), np.zeros(count, bool)
-        for agent, observation in observations.items():
-            if agent == "common" and agent not in self._index:  # PettingZoo allows this extra key.
-                continue
-            i = self._index_of(agent)
+        for agent in self.agents_among(observations):
+            i, observation = self._index_of(agent), observations[agent]
             try:
                 self.write(i, observation, (infos or {}).get(agent), features[i], legal[i])
                 if (bad := np.flatnonzero(~np.isfinite(features[i]))).size:
@@ -113,6 +126,16 @@ class TeamCodec:
                 raise UsageError(f"Agent {agent!r}: {error}.") from None
             present[i] = True
         return features, legal, present
+
+    def agents_among(self, keys: Iterable[Any]) -> list[Any]:
+        """Passes over extra keys, unless one of them might be a missing agent's name, misspelt."""
+        keys = list(keys)
+        agents = [key for key in keys if str(key) in self._index]
+        if len(agents) < len(self._index):
+            for key in keys:
+                if str(key) not in (*self.other_keys, *_SHARED_KEYS):
+                    self._index_of(key)
+        return agents
 
     def decode(self, actions: np.ndarray, agents: Iterable[Any]) -> dict[Any, Any]:
         """The environment's actions for `agents`, from the team's actions [N, ...]."""
@@ -134,10 +157,13 @@ class TeamCodec:
         self, i: int, observation: Any, info: Any, features: np.ndarray, legal: np.ndarray
     ) -> None:
         """Fills agent `i`'s rows `features` [O] and `legal` [A]."""
-        mask = find_mask(observation, info)
+        self.write_mask(i, find_mask(observation, info), legal)
         if self._unwrap[i] and isinstance(observation, Mapping):
             observation = observation.get("observation")
         self.features[i].write(observation, features)
+
+    def write_mask(self, i: int, mask: Any, legal: np.ndarray) -> None:
+        """Fills agent `i`'s row `legal` [A] from the environment's mask, which may be None."""
         if mask is None:
             legal[:] = self._possible[i]
         elif self.spec.two_level:

@@ -7,10 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tfcf.envs.python.codec import TeamCodec, agent_layout, find_mask
-from tfcf.envs.python.features import Features, FormatError, Layout, layout_like, layout_of
-from tfcf.envs.python.gym_team import GymTeam, unpack
+from tfcf.envs.python.codec import TeamCodec, agent_layout
+from tfcf.envs.python.features import (
+    Features,
+    FormatError,
+    Layout,
+    images_in,
+    layout_like,
+    layout_of,
+)
+from tfcf.envs.python.gym_team import GymTeam
+from tfcf.envs.python.images import Channels, guess_note
+from tfcf.envs.python.masks import find_mask, unread_masks
 from tfcf.envs.python.mpe import BareMpe
+from tfcf.envs.python.opponents import AgainstOpponents
+from tfcf.envs.python.recipe import Reading
 from tfcf.errors import UsageError
 from tfcf.spec import EnvSpec
 
@@ -21,7 +32,8 @@ class Description:
 
     Attributes:
         agents: The environment's own ids, which need not be strings.
-        state: The layout of `state()`, or None where the observations are joined instead.
+        state: The layout of `state()`, or None where the observations are joined instead,
+            or where there is no state.
     """
 
     spec: EnvSpec
@@ -30,42 +42,57 @@ class Description:
     state: Layout | None
 
 
-def describe(env: Any, note: str) -> Description:
-    observations, infos = unpack(env.reset(seed=0), "reset", 2)
-    if not isinstance(observations, Mapping):
-        raise FormatError(f"reset() gave the observations {observations!r:.60}, not a dict")
-    infos = infos or {}
-    agents = list(getattr(env, "possible_agents", None) or env.agents)
-    if not agents or len(set(map(str, agents))) != len(agents):
-        raise UsageError(f"The environment needs agents with distinct names, but has {agents}.")
-    layouts = [agent_layout(a, env.observation_space(a), env.action_space(a)) for a in agents]
-    codec = TeamCodec(layouts)
+def describe(env: Any, note: str, reading: Reading) -> Description:
+    observations, infos = env.reset(seed=0)
+    agents, channels = _agents(env, reading.order), reading.channels
+    layouts = [
+        agent_layout(a, env.observation_space(a), env.action_space(a), channels) for a in agents
+    ]
+    opponents = tuple(map(str, env.opponents)) if isinstance(env, AgainstOpponents) else ()
+    other_keys = sorted({*opponents, *(str(key) for key in observations if key not in agents)})
+    codec = TeamCodec(layouts, other_keys=other_keys)
     if not codec.spec.observation_size or not (codec.spec.choices or codec.spec.num_continuous):
         raise UsageError("The environment's observation spaces or action spaces are all empty.")
     masks = [_first_mask(env, agent, observations, infos) for agent in agents]
     if any(actions.is_table(mask) for actions, mask in zip(codec.actions, masks, strict=True)):
-        codec = TeamCodec(layouts, two_level=True)
+        codec = TeamCodec(layouts, two_level=True, other_keys=other_keys)
+    masked = any(mask is not None for mask in masks)
 
-    state, state_note = _state_layout(env)
-    if state is None:
-        size = sum(agent.observation_size for agent in codec.spec.agents)
-        images = tuple(image for agent in codec.spec.agents for image in agent.images)
-    else:
-        features = Features(state, "state")
-        size, images = features.size, features.images
-    is_gym = isinstance(env, GymTeam)
+    state, state_note = _state_layout(env, channels) if reading.state else (None, "")
+    parts = [Features(state, "state")] if state else codec.features if reading.state else []
+    seen = [*(layout["observation"] for layout in layouts), state or {}]
+    notes = [
+        note,
+        state_note if len(agents) > 1 else "",
+        "" if masked else unread_masks(env, observations, infos),
+        *(guess_note(image) for layout in seen for image in images_in(layout) if image["guessed"]),
+    ]
+    inner = env.env if isinstance(env, AgainstOpponents) else env
+    is_gym = isinstance(inner, GymTeam)
     spec = dataclasses.replace(
         codec.spec,
-        state_size=size,
-        state_images=images,
-        masked=any(mask is not None for mask in masks),
+        state_size=sum(part.size for part in parts),
+        state_images=tuple(image for part in parts for image in part.images),
+        state_pixel_levels=tuple(levels for part in parts for levels in part.pixel_levels),
+        masked=masked,
         has_wins=bool(getattr(env, "metadata", {}).get("has_wins"))
         or any(isinstance(info, Mapping) and "battle_won" in info for info in infos.values()),
-        episode_limit=getattr(env.env.spec, "max_episode_steps", None) if is_gym else None,
+        episode_limit=getattr(inner.env.spec, "max_episode_steps", None) if is_gym else None,
         backend="gymnasium" if is_gym else "pettingzoo",
-        note="; ".join(filter(None, [note, state_note if len(agents) > 1 else ""])),
+        note="; ".join(dict.fromkeys(filter(None, notes))),
+        opponents=opponents,
     )
-    return Description(spec, codec.to_json(), agents, state)
+    return Description(spec, codec.to_json() | {"channels": channels}, agents, state)
+
+
+def _agents(env: Any, order: tuple[str, ...]) -> list[Any]:
+    """In the given order if it has the same names, since networks know an agent by its place."""
+    listed = getattr(env, "possible_agents", None) or env.agents
+    agents = sorted(listed, key=str) if isinstance(listed, set | frozenset) else list(listed)
+    by_name = {str(agent): agent for agent in agents}
+    if not agents or len(by_name) != len(agents):
+        raise UsageError(f"The environment needs agents with distinct names, but has {agents}.")
+    return [by_name[name] for name in order] if by_name.keys() == set(order) else agents
 
 
 def _first_mask(env: Any, agent: Any, observations: Mapping, infos: Mapping) -> Any:
@@ -75,7 +102,7 @@ def _first_mask(env: Any, agent: Any, observations: Mapping, infos: Mapping) -> 
     return find_mask(env.observation_space(agent).sample(), None)
 
 
-def _state_layout(env: Any) -> tuple[Layout | None, str]:
+def _state_layout(env: Any, channels: Channels) -> tuple[Layout | None, str]:
     if isinstance(env, BareMpe) and env.state_joins_observations():
         return None, ""
     joined = "the critic sees the joined observations"
@@ -89,10 +116,10 @@ def _state_layout(env: Any) -> tuple[Layout | None, str]:
         return None, f"no state(): {joined}"
     if (space := getattr(env, "state_space", None)) is not None:
         try:
-            layout = layout_of(space, "state")
+            layout = layout_of(space, "state", channels)
             features = Features(layout, "state")
             features.write(value, np.zeros(features.size, np.float32))
             return layout, ""
         except (FormatError, UsageError) as error:
-            return layout_like(value, "state"), f"state_space is ignored: {error}"
-    return layout_like(value, "state"), ""
+            return layout_like(value, "state", channels), f"state_space is ignored: {error}"
+    return layout_like(value, "state", channels), ""

@@ -11,24 +11,22 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tfcf.envs.python.images import Channels, pixel_layout
 from tfcf.errors import UsageError
 from tfcf.spec import ImageShape
 
 Layout = dict[str, Any]
 Writer = Callable[[Any, np.ndarray], None]
 
-# Below this a dense layer is as small as a convolution, and it keeps positions apart.
-SMALLEST_IMAGE_SIDE = 8
-
 
 class FormatError(ValueError):
     """A value that does not fit its space. Callers add whose value it was."""
 
 
-def layout_of(space: spaces.Space, field: str) -> Layout:
+def layout_of(space: spaces.Space, field: str, channels: Channels = "auto") -> Layout:
     """The layout of an observation space. `field` names it in errors."""
     if isinstance(space, spaces.Box):
-        return _box_layout(space)
+        return box_layout(space.shape) | pixel_layout(space, channels)
     if isinstance(space, spaces.MultiBinary):
         return box_layout(space.shape)
     if isinstance(space, spaces.Discrete):
@@ -42,10 +40,10 @@ def layout_of(space: spaces.Space, field: str) -> Layout:
         return {"kind": "text", "length": int(space.max_length), "characters": characters}
     if isinstance(space, spaces.Dict):
         keys = sorted(space.spaces, key=str)
-        parts = [layout_of(space[key], f"{field}[{key!r}]") for key in keys]
+        parts = [layout_of(space[key], f"{field}[{key!r}]", channels) for key in keys]
         return {"kind": "dict", "keys": [plain_key(key, field) for key in keys], "parts": parts}
     if isinstance(space, spaces.Tuple | spaces.OneOf):
-        parts = [layout_of(part, f"{field}[{i}]") for i, part in enumerate(space.spaces)]
+        parts = [layout_of(part, f"{field}[{i}]", channels) for i, part in enumerate(space.spaces)]
         return {"kind": "tuple" if isinstance(space, spaces.Tuple) else "one_of", "parts": parts}
     if isinstance(space, spaces.Sequence | spaces.Graph):
         raise UsageError(
@@ -55,20 +53,20 @@ def layout_of(space: spaces.Space, field: str) -> Layout:
     raise UsageError(f"{field} has the space {space!r}, which is not one of Gymnasium's own.")
 
 
-def layout_like(value: Any, field: str) -> Layout:
+def layout_like(value: Any, field: str, channels: Channels = "auto") -> Layout:
     """The layout of an example value, for a state that declares no space."""
     if isinstance(value, Mapping):
         keys = sorted(value, key=str)
-        parts = [layout_like(value[key], f"{field}[{key!r}]") for key in keys]
+        parts = [layout_like(value[key], f"{field}[{key!r}]", channels) for key in keys]
         return {"kind": "dict", "keys": [plain_key(key, field) for key in keys], "parts": parts}
     if isinstance(value, tuple | list) and not all(map(np.isscalar, value)):
-        parts = [layout_like(part, f"{field}[{i}]") for i, part in enumerate(value)]
+        parts = [layout_like(part, f"{field}[{i}]", channels) for i, part in enumerate(value)]
         return {"kind": "tuple", "parts": parts}
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise FormatError(f"{field} is {value!r:.60}, not numbers")
     if array.dtype == np.uint8:
-        return _box_layout(spaces.Box(0, 255, array.shape, np.uint8))
+        return layout_of(spaces.Box(0, 255, array.shape, np.uint8), field, channels)
     return box_layout(array.shape)
 
 
@@ -86,38 +84,20 @@ def plain_key(key: Any, field: str) -> str | int:
     raise UsageError(f"{field} has the key {key!r}. Keys must be strings or integers.")
 
 
-def _box_layout(space: spaces.Box) -> Layout:
-    layout, shape = box_layout(space.shape), space.shape
-    is_bytes = space.dtype == np.uint8
-    if len(shape) not in ((2, 3, 4) if is_bytes else (3, 4)) or 0 in shape:
-        return layout
-    low, high = float(space.low.min()), float(space.high.max())
-    if not 0 < high - low <= 255:
-        return layout
-    if len(shape) == 4:  # Stacked frames become channels.
-        axes = [1, 2, 0, 3]
-    elif len(shape) == 3 and (shape[0] <= 4 < shape[2] or shape[0] < shape[1] == shape[2]):
-        axes = [1, 2, 0]
-    else:
-        axes = list(range(len(shape)))
-    height, width, *channels = (layout["shape"][axis] for axis in axes)
-    if min(height, width) >= SMALLEST_IMAGE_SIDE:
-        image = [height, width, math.prod(channels)]
-        return layout | {"range": [low, high], "axes": axes, "image": image}
-    return layout | {"range": [low, high]} if is_bytes else layout
-
-
 class Features:
     """A layout compiled into a function that writes straight into a row of the output.
 
     Attributes:
         size: The length of the vector.
         images: The shapes of the images that lead it.
+        pixel_levels: As in `AgentSpec`.
         write: Takes a value and a float32 row of at least `size` entries.
     """
 
     def __init__(self, layout: Layout, field: str) -> None:
-        self.images: tuple[ImageShape, ...] = tuple(_images(layout))
+        images = images_in(layout)
+        self.images: tuple[ImageShape, ...] = tuple(tuple(image["image"]) for image in images)
+        self.pixel_levels = tuple(image.get("levels", 0) for image in images)
         self._next_pixel = 0
         self.size = sum(map(math.prod, self.images))
         self._fields: list[tuple[slice, str]] = []
@@ -164,10 +144,10 @@ class Features:
         return _parts_writer(parts, field)
 
 
-def _images(layout: Layout) -> list[ImageShape]:
+def images_in(layout: Layout) -> list[Layout]:
     if "image" in layout:
-        return [tuple(layout["image"])]
-    return [image for part in layout.get("parts", ()) for image in _images(part)]
+        return [layout]
+    return [image for part in layout.get("parts", ()) for image in images_in(part)]
 
 
 def _box_writer(layout: Layout, place: slice, field: str) -> Writer:

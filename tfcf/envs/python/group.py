@@ -1,79 +1,71 @@
 """The environments that one process steps."""
 
-import contextlib
 import math
-import random
+import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.random import mtrand
 
+from tfcf.envs import watchdog
 from tfcf.envs.host import HostStep
+from tfcf.envs.python import frames
 from tfcf.envs.python.arrays import clear_outcome
+from tfcf.envs.python.breaches import find_breaches
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.python.describe import Description, describe
 from tfcf.envs.python.features import Features, FormatError
+from tfcf.envs.python.generators import GlobalGenerators, keeping_global_generators
 from tfcf.envs.python.player import Player
 from tfcf.envs.python.recipe import Recipe
 from tfcf.envs.python.snapshots import can_snapshot
+from tfcf.envs.random_play import random_actions
+from tfcf.envs.shared_world import share_a_world
 from tfcf.errors import RunError, UsageError
 from tfcf.spec import EnvSpec
 
-
-class _GlobalGenerators:
-    """One environment's own copy of `np.random` and `random`.
-
-    Environments that use these would otherwise depend on which others share their process.
-    """
-
-    def __init__(self, seed: int) -> None:
-        self._numpy = np.random.MT19937(seed)
-        self._python = random.Random(seed).getstate()
-
-    def __enter__(self) -> None:
-        mtrand.set_bit_generator(self._numpy)
-        random.setstate(self._python)
-
-    def __exit__(self, *_: object) -> None:
-        self._python = random.getstate()
-
-
-@contextlib.contextmanager
-def _keeping_global_generators() -> Iterator[None]:
-    numpy, python = mtrand.get_bit_generator(), random.getstate()
-    try:
-        yield
-    finally:
-        mtrand.set_bit_generator(numpy)
-        random.setstate(python)
+SINGLE_INSTANCE = (
+    "If the simulator allows one instance in a process, set env.workers to env.num_envs. If it "
+    "allows only one at all, set env.num_envs to 1."
+)
 
 
 class EnvGroup:
-    """The environments numbered `indices`. Call `attach` and `reset` before `step`."""
+    """The environments numbered `indices`. Call `attach` and `reset` before `step`.
 
-    def __init__(self, recipe: Recipe, indices: range) -> None:
-        self._recipe, self._indices = recipe, indices
-        self._generators = [_GlobalGenerators(index) for index in indices]
+    Args:
+        timeout: Seconds for each call of an environment. A worker has none, since it is watched.
+        start_seconds: More of them for making the first environment.
+    """
+
+    def __init__(
+        self, recipe: Recipe, indices: range, timeout: float = 0, start_seconds: float = 0
+    ) -> None:
+        self._recipe, self._indices, self._timeout = recipe, indices, timeout
+        self._generators = [GlobalGenerators(index) for index in indices]
         self._envs: list[Any] = []
         try:
-            self._each(self._make)
-        except BaseException:
+            started = time.monotonic()
+            self._each(self._make, [0], more_seconds=start_seconds)
+            # One that takes far longer than the first is waiting for what the first one holds.
+            self._each(self._make, range(1, len(indices)), 3 * (time.monotonic() - started))
+        except BaseException as error:
+            made = len(self._envs)
             self.close()
+            if made and isinstance(error, UsageError | RunError):
+                raise type(error)(f"{error}\n{made} had been made. {SINGLE_INSTANCE}") from error
             raise
 
     def describe(self) -> Description:
-        with _keeping_global_generators(), self._generators[0]:
+        def read(row: int) -> Description:
             try:
-                return describe(self._envs[0], self._note)
-            except UsageError:
-                raise
+                return describe(self._envs[row], self._note, self._recipe.reading)
             except FormatError as error:
                 raise UsageError(f"The environment cannot be used: {error}.") from None
-            except Exception as error:
-                raise self._failure(0, error) from error
+
+        return self._each(read, [0])[0]
 
     def attach(self, description: Description, out: HostStep, actions: np.ndarray) -> None:
         """Takes the arrays of all environments, and keeps its own rows."""
@@ -81,7 +73,8 @@ class EnvGroup:
         self._out, self._actions = HostStep(*(array[rows] for array in out)), actions[rows]
         self._spec, self._codec = description.spec, TeamCodec.from_json(description.codec)
         self._state = Features(description.state, "state") if description.state else None
-        self._joined = _joined_order(self._spec)
+        self._joined = _joined_order(self._spec)[: self._spec.state_size]
+        _warn_of_other_orders(self._envs, description.agents)
         team_reward = self._recipe.team_reward
         self._players = [
             Player(env, description, self._codec, self._state, team_reward, self._out, row)
@@ -92,7 +85,7 @@ class EnvGroup:
         """Takes the seeds of all environments."""
         own = [seeds[index] for index in self._indices]
         # Another stream than the one that an environment makes from the same seed.
-        self._generators = [_GlobalGenerators(seed + 2**32) for seed in own]
+        self._generators = [GlobalGenerators(seed + 2**32) for seed in own]
         self._advance(lambda row: self._players[row].reset(own[row]))
 
     def step(self) -> None:
@@ -116,7 +109,7 @@ class EnvGroup:
                 for array, end, old in zip(out, ends, before, strict=True):
                     end[row, j], array[row] = array[row], old
 
-        self._each(try_all)
+        self._each(try_all, more_seconds=count * self._timeout)
         if self._state is None:
             ends.state[:] = ends.observations.reshape(*ends.valid.shape, -1)[..., self._joined]
         for name in ("observations", "agent_rewards", "state"):
@@ -127,33 +120,49 @@ class EnvGroup:
                 )
         return ends
 
+    def share_a_world(self) -> bool:
+        last = len(self._envs) - 1
+        return last > 0 and share_a_world(
+            lambda seed: self._play_alone(last - 1, seed), lambda seed: self._play_alone(last, seed)
+        )
+
+    def breaches(self, steps: int) -> list[str]:
+        def find(row: int) -> list[str]:
+            return find_breaches(self._envs[row], self._codec, steps)
+
+        return self._each(find, [0], more_seconds=watchdog.START_SECONDS)[0]
+
     def render(self) -> np.ndarray:
-        env = self._envs[0]
-        inner = getattr(env, "unwrapped", env)
-        unset = getattr(inner, "render_mode", "") is None
-        hint = "Set env.kwargs.render_mode to rgb_array, if the environment has that mode."
-        try:
-            if unset:
-                inner.render_mode = "rgb_array"
-            with _keeping_global_generators():
-                frame = np.array(env.render())
-        except Exception as error:
-            raise UsageError(f"render() raised {error!r}. {hint}") from error
-        finally:
-            if unset:
-                inner.render_mode = None
-        if frame.ndim != 3 or frame.shape[2] not in (3, 4):
-            raise UsageError(f"render() gave no [height, width, 3] picture. {hint}")
-        return frame[..., :3].astype(np.uint8)
+        with keeping_global_generators():
+            return frames.render(self._envs[0])
 
     def close(self) -> None:
-        while self._envs:
-            env = self._envs.pop()
+        with watchdog.alarms(self._timeout > 0) as allow:
+            while self._envs:
+                env = self._envs.pop()
+                try:
+                    allow(self._timeout)
+                    if hasattr(env, "close"):
+                        env.close()
+                except (Exception, watchdog.Alarm) as error:  # It must not hide an earlier failure.
+                    warnings.warn(f"An environment's close() ended in {error!r}.", stacklevel=1)
+
+    def _play_alone(self, row: int, seed: int) -> Iterator[bytes]:
+        """Plays one environment at random. It stops at an error, which the run will meet too."""
+        rng, player, out = np.random.default_rng(seed), self._players[row], self._out
+        self._generators[row] = GlobalGenerators(seed)
+        actions: list[list[float]] = []
+        while True:
+            clear_outcome(out)
             try:
-                if hasattr(env, "close"):
-                    env.close()
-            except Exception as error:  # It must not hide the failure that led here.
-                warnings.warn(f"An environment's close() raised {error!r}.", stacklevel=1)
+                self._each(lambda _: player.step(actions) if actions else player.reset(seed), [row])
+            except watchdog.HangError:
+                raise
+            except RunError:
+                return
+            yield b"".join(array[row].tobytes() for array in out)
+            chosen = random_actions(self._spec, out.legal[row], rng)
+            actions[:] = chosen.reshape(self._spec.num_agents, -1).tolist()
 
     def _make(self, row: int) -> None:
         env, self._note = self._recipe.make()
@@ -165,16 +174,29 @@ class EnvGroup:
             )
         self._envs.append(env)
 
-    def _each(self, act: Callable[[int], None]) -> None:
-        with _keeping_global_generators():
-            for row, generators in enumerate(self._generators):
-                try:
-                    with generators:
-                        act(row)
-                except Exception as error:
-                    if isinstance(error, UsageError) and act == self._make:
-                        raise
-                    raise self._failure(row, error) from error
+    def _each(
+        self, act: Callable[[int], Any], rows: Iterable[int] | None = None, more_seconds: float = 0
+    ) -> list[Any]:
+        """Calls `act(row)` under each environment's generators and the time limit."""
+        results, row, seconds = [], 0, self._timeout + more_seconds
+        try:
+            with keeping_global_generators(), watchdog.alarms(self._timeout > 0) as allow:
+                for row in range(len(self._indices)) if rows is None else rows:
+                    allow(seconds)
+                    with self._generators[row]:
+                        results.append(act(row))
+        except watchdog.Alarm as alarm:
+            why = watchdog.why_it_ended(seconds)
+            self._timeout = min(self._timeout, watchdog.GRACE_SECONDS)  # Its close() may hang too.
+            place = "".join(traceback.format_tb(alarm.__traceback__)[1:-1]).rstrip()
+            raise watchdog.HangError(
+                f"Environment {self._indices[row]} hung: {why}:\n{place}"
+            ) from None
+        except UsageError:
+            raise
+        except Exception as error:
+            raise self._failure(row, error) from error
+        return results
 
     def _advance(self, act: Callable[[int], None]) -> None:
         out = self._out
@@ -206,6 +228,16 @@ class EnvGroup:
             return RunError(f"{name}: {error}.")
         trace = "".join(traceback.format_exception(error)).rstrip()
         return RunError(f"{name} raised {type(error).__name__}: {error}\n{trace}")
+
+
+def _warn_of_other_orders(envs: list[Any], agents: list[Any]) -> None:
+    if any(list(getattr(env, "possible_agents", None) or agents) != agents for env in envs):
+        warnings.warn(
+            "The order of the environment's possible_agents differs between its instances or "
+            "processes. Agents are matched by name, but a state() that follows that order is "
+            "scrambled. Make it a sorted list.",
+            stacklevel=1,
+        )
 
 
 def _joined_order(spec: EnvSpec) -> np.ndarray:

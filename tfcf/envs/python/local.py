@@ -11,8 +11,8 @@ from tfcf.envs.python.recipe import Recipe
 class LocalEnvs:
     """`HostEnvs` without workers."""
 
-    def __init__(self, recipe: Recipe, num_envs: int) -> None:
-        self._group = EnvGroup(recipe, range(num_envs))
+    def __init__(self, recipe: Recipe, num_envs: int, timeout: float, start_seconds: float) -> None:
+        self._group = EnvGroup(recipe, range(num_envs), timeout, start_seconds)
         try:
             description = self._group.describe()
         except BaseException:
@@ -36,6 +36,12 @@ class LocalEnvs:
 
     def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
         return self._group.branch(actions, wanted)
+
+    def share_a_world(self) -> bool:
+        return self._group.share_a_world()
+
+    def breaches(self, steps: int) -> list[str]:
+        return self._group.breaches(steps)
 
     def render(self) -> np.ndarray:
         return self._group.render()

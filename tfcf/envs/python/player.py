@@ -9,7 +9,6 @@ from tfcf.envs.host import HostStep
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.python.describe import Description
 from tfcf.envs.python.features import Features, FormatError
-from tfcf.envs.python.gym_team import unpack
 from tfcf.envs.python.snapshots import restore_snapshot, take_snapshot
 
 
@@ -28,6 +27,7 @@ class Player:
     ) -> None:
         self._env, self._codec, self._state = env, codec, state
         self._index = {agent: i for i, agent in enumerate(description.agents)}
+        self._has_opponents = bool(description.spec.opponents)
         self._mean = team_reward == "mean"
         self._out, self._row = out, row
         self._features, self._legal = list(out.observations[row]), list(out.legal[row])
@@ -50,11 +50,12 @@ class Player:
                 actions[agent] = self._codec.action(i, rows[i])
         except FormatError as error:
             raise FormatError(f"agent {agent!r}: {error}") from None
-        outcome = unpack(self._env.step(actions), "step", 5)
-        observations, rewards, terminations, truncations, infos = outcome
-        out, row, infos = self._out, self._row, infos or {}
+        observations, rewards, terminations, truncations, infos = self._env.step(actions)
+        out, row = self._out, self._row
         out.valid[row] = True
         self._write_rewards(rewards, acted)
+        if self._has_opponents:
+            out.opponent_rewards[row] = self._env.opponent_rewards
         listed = self._indexed(self._env.agents)
         done = [agent for agent in listed if terminations.get(agent) or truncations.get(agent)]
         if len(done) == len(listed):
@@ -96,12 +97,12 @@ class Player:
             self._acting = acting
 
     def _start_episode(self, seed: int) -> None:
-        observations, infos = unpack(self._env.reset(seed=seed), "reset", 2)
+        observations, infos = self._env.reset(seed=seed)
         self._acting = self._indexed(self._env.agents)
         if not self._acting:
             raise FormatError("`agents` is empty after reset()")
         self._show_presence({}, self._acting)
-        self._write_observations(self._acting, observations, infos or {})
+        self._write_observations(self._acting, observations, infos)
         self._write_state()
 
     def _indexed(self, agents: Any) -> dict[Any, int]:
@@ -136,10 +137,15 @@ class Player:
     def _write_rewards(self, rewards: Any, acted: dict[Any, int]) -> None:
         if not isinstance(rewards, dict | Mapping):
             raise FormatError(f"step() gave the rewards {rewards!r:.60}, not a dict by agent")
+        if strangers := rewards.keys() - self._index.keys():
+            raise FormatError(
+                f"step() gave rewards to {strangers}, which possible_agents does not list. A "
+                "reward that the team shares belongs in every agent's entry"
+            )
         own = [0.0] * len(self._index)
         count = len(acted)
-        for agent, i in self._indexed(rewards).items():
-            reward = rewards[agent]
+        for agent, reward in rewards.items():
+            i = self._index[agent]
             try:
                 own[i] = float(reward.item() if hasattr(reward, "item") else reward)
             except (TypeError, ValueError):

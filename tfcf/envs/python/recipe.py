@@ -11,15 +11,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
-from pettingzoo import AECEnv
-from pettingzoo.utils.conversions import aec_to_parallel
+import pettingzoo
 
-from tfcf.envs.python.gym_team import GymTeam
-from tfcf.envs.python.mpe import unwrap_mpe
+from tfcf.envs.python.apis import as_parallel
+from tfcf.envs.python.images import Channels
+from tfcf.envs.python.opponents import MakeOpponent, RandomOpponent, against_opponents
 from tfcf.errors import UsageError
 from tfcf.imports import import_object
 
-_PARALLEL_METHODS = ("reset", "step", "observation_space", "action_space")
+
+@dataclass(frozen=True)
+class Reading:
+    """How an environment is read, which must stay the same for a team's whole life.
+
+    Attributes:
+        order: The agents' names in the networks' order, if that is already settled.
+        channels: Where images have their channels.
+        state: Whether the state is wanted.
+    """
+
+    order: tuple[str, ...] = ()
+    channels: Channels = "auto"
+    state: bool = True
 
 
 @dataclass(frozen=True)
@@ -31,12 +44,19 @@ class Recipe:
     kwargs: dict[str, Any]
     team_reward: str
     factory: Callable[..., Any] | None = None
+    reading: Reading = Reading()
+    team: tuple[str, ...] = ()
+    make_opponent: MakeOpponent = RandomOpponent
 
     def make(self) -> tuple[Any, str]:
-        """An environment with PettingZoo's parallel API, and a note if it had to be converted."""
+        """An environment with PettingZoo's parallel API, and a note on how it was read."""
         source = "the environment factory" if self.factory else f"env.id {self.id!r}"
+        # Runs from before env.channels took every Dict space for one agent's.
+        dict_teams = self.reading.channels != "earlier"
         try:
-            return _as_parallel(self._find_maker()(**_copy_containers(self.kwargs)), source)
+            made = self._find_maker()(**_copy_containers(self.kwargs))
+            env, note = as_parallel(made, source, dict_teams)
+            return against_opponents(env, self.team, self.make_opponent), note
         except UsageError:
             raise
         except Exception as error:
@@ -61,6 +81,8 @@ class Recipe:
             raise UsageError(f"env.name {self.name!r} needs env.id, such as {example}.")
         if self.name == "gymnasium":
             return _gymnasium_maker(self.id)
+        if "/" in self.id:
+            return _pettingzoo_maker(self.id)
         try:
             found = import_object(self.id, "env.id")
         except UsageError as error:
@@ -84,6 +106,15 @@ def _other_version(module_name: str) -> str:
     return f" Did you mean '{package}.{close[0]}'?" if close else ""
 
 
+def _pettingzoo_maker(env_id: str) -> Callable[..., Any]:
+    module_name, _, name = env_id.rpartition(":")
+    if module_name:
+        import_object(module_name, "env.id")  # A package registers its ids when it is imported.
+    if not hasattr(pettingzoo, "make"):
+        raise UsageError(f"env.id: an id such as {name!r} needs a newer PettingZoo, with `make`.")
+    return lambda **kwargs: pettingzoo.make("parallel", name, **kwargs)
+
+
 def _gymnasium_maker(env_id: str) -> Callable[..., Any]:
     module_name, _, name = env_id.rpartition(":")
     if module_name:
@@ -100,21 +131,3 @@ def _copy_containers(kwargs: dict[str, Any]) -> dict[str, Any]:
         key: copy.deepcopy(value) if isinstance(value, dict | list) else value
         for key, value in kwargs.items()
     }
-
-
-def _as_parallel(env: Any, source: str) -> tuple[Any, str]:
-    if isinstance(env, gymnasium.Env):
-        return GymTeam(env), ""
-    if isinstance(env, AECEnv):
-        if not getattr(env, "metadata", {}).get("is_parallelizable"):
-            raise UsageError(
-                f"{source} makes a turn-based (AEC) environment, and a team here acts at once. "
-                "If its world changes only after every agent has had its turn, set "
-                "metadata['is_parallelizable'] = True and it will be converted."
-            )
-        return aec_to_parallel(env), "turn-based (AEC) environment, converted: a step is one round"
-    if not all(callable(getattr(env, method, None)) for method in _PARALLEL_METHODS):
-        raise UsageError(
-            f"{source} gave {env!r:.60}, which is neither a PettingZoo nor a Gymnasium environment."
-        )
-    return unwrap_mpe(env), ""

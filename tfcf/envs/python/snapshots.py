@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from tfcf.envs.python.gym_team import GymTeam
+from tfcf.envs.python.opponents import AgainstOpponents
 
 
 class Snapshot(NamedTuple):
@@ -19,6 +20,8 @@ class Snapshot(NamedTuple):
 
 
 def can_snapshot(env: Any) -> bool:
+    if isinstance(env, AgainstOpponents):  # A snapshot would leave out the opponents' own state.
+        return False
     return all(callable(_method(env, name)) for name in ("snapshot", "restore"))
 
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from tfcf.envs.host import HostStep
 from tfcf.envs.python.arrays import buffer_size, check_seeds, copy_of, lay_out, store_actions
-from tfcf.envs.python.child import CLOSE_SECONDS, START_SECONDS, Child, ChildDied, ready, stop
+from tfcf.envs.python.child import CLOSE_SECONDS, Child, ChildDied, ready, stop
 from tfcf.envs.python.recipe import Recipe
+from tfcf.envs.watchdog import START_SECONDS, HangError, why_it_ended
 from tfcf.errors import RunError, UsageError
 
 _BOOT = (
@@ -23,13 +24,17 @@ _BOOT = (
     "descriptors = [int(text) for text in sys.argv[2:]]; del sys.argv[1:]; "
     "from tfcf.envs.python.worker import serve; serve(*descriptors)"
 )
+# The trial for a shared world takes 24 steps where it finds none.
+_TRIAL_STEPS = 24
 
 
 class WorkerEnvs:
     """`HostEnvs` over `workers` processes, each with a run of consecutive environments."""
 
-    def __init__(self, recipe: Recipe, num_envs: int, workers: int, timeout: float) -> None:
-        self.num_envs, self._timeout = num_envs, timeout
+    def __init__(
+        self, recipe: Recipe, num_envs: int, workers: int, timeout: float, start_seconds: float
+    ) -> None:
+        self.num_envs, self._timeout, self._start_seconds = num_envs, timeout, start_seconds
         self._shares: dict[Child, range] = {}
         self._waiting: list[Child] = []
         self._answers: dict[Child, Any] = {}
@@ -50,15 +55,22 @@ class WorkerEnvs:
         return copy_of(self._out)
 
     def can_branch(self) -> bool:
-        return self._ask("can_branch", first_only=True)
+        return self._ask("can_branch", only=0)
 
     def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
         self._ask("branch", actions, wanted)
         shares = (self._answers[worker] for worker in self._shares)
         return HostStep(*map(np.concatenate, zip(*shares, strict=True)))
 
+    def share_a_world(self) -> bool:
+        # The last worker has the most environments.
+        return self._ask("share_a_world", only=-1, seconds=_TRIAL_STEPS * self._timeout)
+
+    def breaches(self, steps: int) -> list[str]:
+        return self._ask("breaches", steps, only=0, seconds=self._timeout + START_SECONDS)
+
     def render(self) -> np.ndarray:
-        return self._ask("render", first_only=True)
+        return self._ask("render", only=0)
 
     def close(self) -> None:
         self._stop(CLOSE_SECONDS)
@@ -71,21 +83,21 @@ class WorkerEnvs:
         for worker, share in self._shares.items():
             worker.send("make", recipe, share)
         self._waiting = list(self._shares)
-        self._collect(self._timeout + START_SECONDS)
-        description = self._ask("describe", first_only=True)
+        self._collect(self._timeout + self._start_seconds)
+        description = self._ask("describe", only=0)
         self.spec, self.codec = description.spec, description.codec
         os.ftruncate(memory, buffer_size(self.spec, self.num_envs))
         self._out, self._actions = lay_out(self.spec, self.num_envs, mmap.mmap(memory, 0))
         self._ask("attach", description, self.num_envs)
 
-    def _ask(self, *message: Any, first_only: bool = False) -> Any:
+    def _ask(self, *message: Any, only: int | None = None, seconds: float = 0) -> Any:
         if not self._shares:
             raise RunError("The environment workers have been stopped.")
         self._collect(self._timeout)  # Answers to a call that KeyboardInterrupt cut short.
-        for worker in list(self._shares)[: 1 if first_only else None]:
+        for worker in list(self._shares) if only is None else [list(self._shares)[only]]:
             worker.send(*message)
             self._waiting.append(worker)
-        return self._collect(self._timeout)
+        return self._collect(seconds or self._timeout)
 
     def _collect(self, timeout: float) -> Any:
         deadline, result = time.monotonic() + timeout, None
@@ -94,9 +106,8 @@ class WorkerEnvs:
                 answered = ready(self._waiting, deadline)
                 if not answered:
                     hung = self._waiting[0]
-                    raise RunError(
-                        f"{self._name(hung)} hung: it timed out after {timeout:g} s "
-                        f"(env.timeout){hung.where()}"
+                    raise HangError(
+                        f"{self._name(hung)} hung: {why_it_ended(timeout)}{hung.where()}"
                     )
                 for worker in answered:
                     self._waiting.remove(worker)
