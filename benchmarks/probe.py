@@ -175,5 +175,20 @@ def mpe(seconds):
     return {"speed": rate(step, seconds)}
 
 
+def lbforaging(seconds):
+    import random
+
+    import gymnasium
+
+    env = gymnasium.make("lbforaging:Foraging-2s-10x10-3p-3f-v3", disable_env_checker=True)
+    env.reset(seed=0)
+
+    def step():
+        if any(env.step(random.choices(range(6), k=3))[2:4]):
+            env.reset()
+
+    return {"speed": rate(step, seconds)}
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -3,7 +3,7 @@
 python benchmarks/speed.py jobs         # coma_smac, and the jobs that are compared with peers
 python benchmarks/speed.py learners     # COMA, IAC and IQL on 3m, 2s3z and 27m_vs_30m
 python benchmarks/speed.py simulator    # add --jaxmarl-python PATH if JaxMARL lives elsewhere
-python benchmarks/speed.py workers      # mpe2 spread with two workers, against mpe2 alone
+python benchmarks/speed.py workers      # mpe2 and lbforaging with two workers, against each alone
 python benchmarks/speed.py grids        # LBF and RWARE built in, against their packages
 python benchmarks/speed.py growth       # ten times the environments, and ten times the length
 python benchmarks/speed.py replicas     # one GPU, then two, four...
@@ -107,11 +107,13 @@ def simulator(flags):
 
 
 def workers(flags):
-    pair = [start_probe("mpe", seconds=2 * flags.seconds) for _ in range(2)]
-    alone = sum(result_of(process)["speed"] for process in pair)
-    speed = train("coma_mpe_spread", {"train.total_steps": 60_000, "eval.episodes": 1})
-    table("Two processes of mpe2 alone, steps/s", "Training with two workers", "Share")
-    row(alone, speed["steps_per_second"], f"{speed['steps_per_second'] / alone:.0%}")
+    table("Config", "Two processes of its package alone, steps/s", "Training", "Share")
+    for config, package in (("coma_mpe_spread", "mpe"), ("mappo_lbforaging", "lbforaging")):
+        pair = [start_probe(package, seconds=2 * flags.seconds) for _ in range(2)]
+        alone = sum(result_of(process)["speed"] for process in pair)
+        brief = {"train.total_steps": 100_000, "train.log_every": 10_000, "eval.episodes": 1}
+        speed = train(config, brief | {"eval.every": 0})["steps_per_second"]
+        row(config, alone, speed, f"{speed / alone:.0%}")
 
 
 def grids(flags):

@@ -6,6 +6,7 @@ Environments that use these would otherwise depend on which others share their p
 import contextlib
 import random
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.random import mtrand
@@ -16,14 +17,20 @@ class GlobalGenerators:
 
     def __init__(self, seed: int) -> None:
         self._numpy = np.random.MT19937(seed)
-        self._python = random.Random(seed).getstate()
+        self._keep(random.Random(seed))
 
     def __enter__(self) -> None:
         mtrand.set_bit_generator(self._numpy)
         random.setstate(self._python)
 
     def __exit__(self, *_: object) -> None:
-        self._python = random.getstate()
+        # Copying the state takes a tenth of a quick environment's step, and most never use it.
+        if random.random() != self._next_if_unused:
+            self._keep(random)
+
+    def _keep(self, generator: Any) -> None:
+        self._python = generator.getstate()
+        self._next_if_unused = generator.random()
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ MASK_METHOD = "action_masks"
 
 # Under these names some libraries give masks and others lists of indices, so none is guessed at.
 _LOOKS_LIKE_A_MASK = re.compile(
-    r"(?!_)(.*_)?((action|avail|legal|valid)s?_?masks?(_fn)?"
+    r"(?!_|test_)(.*_)?((action|avail|legal|valid)s?_?masks?(_fn)?"
     r"|(avail|available|allowed|possible|legal|valid|invalid|illegal)_?(agent_)?(action|move)s?)"
     r"|masks?|avail",
     re.IGNORECASE,
