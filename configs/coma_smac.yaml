@@ -27,8 +27,8 @@ network:
   critic_hidden: 64
   normalize_inputs: true
 train:
-  total_steps: 1_200_000  # the blind team catches up by 3M: see docs/results.md
+  total_steps: 600_000  # later COMA gains, but the blind team catches up: see docs/results.md
   rollout_length: 32
 eval:
   episodes: 256
-  every: 300_000
+  every: 150_000
