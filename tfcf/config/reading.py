@@ -1,5 +1,6 @@
 """Reads users' YAML files into plain data, and remembers the line of every key."""
 
+import contextlib
 import os
 import re
 import stat
@@ -7,7 +8,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml import YAML, events, nodes, tokens
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.reader import Reader, ReaderError
 
@@ -55,7 +56,33 @@ def read_yaml(path: str | os.PathLike[str]) -> Document:
 
 def read_value(text: str, source: str) -> Any:
     """One YAML value, as typed on a command line."""
+    if "\n" not in text and (lost := _markup_in(text)):
+        raise UsageError(
+            f"{source}: YAML would drop {lost[:60]!r} from the value. If it is part of a text, put "
+            "that text in quotes that the shell keeps, as in \"key='a #1'\"."
+        )
     return _parse(text, source)[0]
+
+
+def _markup_in(line: str) -> str:
+    """The part of a line that would not reach its value: a comment, or a mark meant for files."""
+    found: list[Any] = []
+    with contextlib.suppress(YAMLError):  # The parser explains these.
+        found = list(YAML(typ="safe", pure=True).scan(line))
+    has_alias = any(isinstance(token, tokens.AliasToken) for token in found)
+    end = 0 if found else len(line)
+    for token in found:
+        written = line[token.start_mark.index : token.end_mark.index]
+        if (
+            isinstance(token, tokens.DocumentStartToken | tokens.DocumentEndToken)
+            or (isinstance(token, tokens.AnchorToken) and not has_alias)
+            or (isinstance(token, tokens.ScalarToken) and token.style in ("|", ">"))
+            or written in ("!", "?")
+            or (written in (":", "-") and token.end_mark.index == len(line))
+        ):
+            return written
+        end = token.end_mark.index if written else end
+    return line[end:].strip()
 
 
 def _read_bytes(path: Path) -> bytes:
