@@ -93,16 +93,21 @@ class KeepBest(_Scoring):
     def on_run_start(self, progress: Progress) -> None:
         super().on_run_start(progress)
         self.folder, self.best = RunFolder(progress.run_dir / "best"), -math.inf
+        if not progress.is_chief:
+            return
         # The best may be newer than the checkpoint that the run resumed from.
-        if progress.is_chief and checkpoints.listed(self.folder.checkpoints):
-            kept = checkpoints.load_newest(self.folder.checkpoints)
-            self.best = self.score(kept.header["eval"])
+        has_weights = checkpoints.listed(self.folder.checkpoints)
+        kept = checkpoints.load_newest(self.folder.checkpoints).header if has_weights else {}
+        if "eval" in kept:
+            self.best = self.score(kept["eval"])
+        elif kept or (self.folder.config.exists() and not self.folder.checkpoints.is_dir()):
+            raise UsageError(f"KeepBest did not write {self.folder.path}. Move that elsewhere.")
 
     def on_evaluation_end(self, progress: Progress, result: dict[str, Any]) -> None:
         if not progress.is_chief or self.score(result) <= self.best:
             return
         self.best, folder = self.score(result), self.folder
-        folder.path.mkdir(exist_ok=True)
+        folder.checkpoints.mkdir(parents=True, exist_ok=True)
         folder.write_config(progress.config)
         named = progress.learner.inventory.named
         checkpoint = checkpoints.Checkpoint(
@@ -158,12 +163,16 @@ class WeightsAndBiases(Callback):
             return
         if self.id is None or not progress.env_steps:
             self.id = uuid.uuid4().hex[:12]
-        defaults = {"id": self.id, "resume": "allow", "name": progress.run_dir.name}
-        defaults |= {"dir": str(progress.run_dir), "config": progress.description["config"]}
+        defaults = {"name": progress.run_dir.name, "dir": str(progress.run_dir)}
+        defaults["config"] = progress.description["config"]
+        # Each of these options names its own run, and wandb forbids `resume` beside them.
+        if not (self.options.get("resume_from") or self.options.get("fork_from")):
+            defaults |= {"id": self.id, "resume": "allow"}
         try:
-            self._run = self._wandb.init(**defaults | self.options)
+            self._run = self._new_run(defaults | self.options)
         except (TypeError, ValueError, self._wandb.Error) as error:
             raise UsageError(f"WeightsAndBiases: {error}") from error
+        self.id = self._run.id
         # Its own step cannot go back, as a resumed run's does.
         self._run.define_metric("*", step_metric="env_steps")
 
@@ -182,6 +191,21 @@ class WeightsAndBiases(Callback):
 
     def set_state(self, state: Any) -> None:
         self.id = state
+
+    def _new_run(self, options: dict[str, Any]) -> Any:
+        """Never one that is already open. If there is none, it is also what `wandb.log` reaches."""
+        wandb = self._wandb
+        if wandb.run is None:
+            # A run from `create_new` never becomes `wandb.run`, which users' callbacks may log to.
+            run = wandb.init(**{"reinit": "return_previous"} | options)
+            if run is wandb.run or "reinit" in options:
+                return run
+        return wandb.init(**{"reinit": "create_new"} | options)
+
+    def _on_close(self) -> None:
+        if self._run is not None:
+            self._run.finish(exit_code=1)
+            self._run = None
 
 
 def _require_count(callback: Callback, name: str, value: Any) -> None:

@@ -1,15 +1,18 @@
 """Opens a run's folder for reading."""
 
+import json
 import os
-import random
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from absl import logging
 
 from tfcf.bookkeeping import checkpoints
-from tfcf.bookkeeping.run_folder import RunFolder
+from tfcf.bookkeeping.run_folder import RunFolder, changes_since
 from tfcf.config import Config, load_config
+from tfcf.config.loading import spelled_out
+from tfcf.config.reading import read_yaml
+from tfcf.config.validation import validate
 from tfcf.errors import UsageError
 from tfcf.imports import path_of
 from tfcf.learners.base import Learner
@@ -18,7 +21,11 @@ from tfcf.spec import EnvSpec
 
 
 class SavedRun:
-    """The newest whole checkpoint of a run, with the config that it was made under."""
+    """The newest whole checkpoint of a run, with the config in the run's `config.yaml`.
+
+    A config names code to run, and a user can read that file but not a checkpoint. So the
+    checkpoint's own copy of the config is only compared with it, and then replaced in `header`.
+    """
 
     def __init__(
         self, run_dir: str | os.PathLike[str], learner: type[Learner] | None = None
@@ -27,14 +34,33 @@ class SavedRun:
         self.header, arrays = checkpoints.load_newest(self.folder.checkpoints, "learner/")
         self.weights = checkpoints.under("learner/", arrays)
         self.spec = EnvSpec.from_json(self.header["spec"])
-        name = self.header["config"]["learner"]["name"]
-        self.kind = require_learner(learner) if learner else _find_learner(name)
+        visible = spelled_out(read_yaml(self.folder.config))
+        validate(Config, visible | {"learner": {}}, self.folder.config)
+        stored, self.header["config"] = self.header["config"], visible
+        self._name = visible["learner"]["name"] = str(visible["learner"]["name"])
+        self._given = learner and require_learner(learner)
+        if changed := changes_since(stored, json.loads(json.dumps(visible)))[0]:
+            logging.warning(
+                "%s is used, but it differs from the checkpoint: %s.",
+                self.folder.config,
+                "; ".join(changed),
+            )
+        if self.header.get("progress", {}).get("update") == 0:
+            logging.warning("The newest checkpoint in %s has had no update.", self.folder.path)
+
+    @property
+    def kind(self) -> type[Learner]:
+        """Found only when it is needed, since `config` may first be told where it has moved."""
+        return self._given or _find_learner(str(self._name))
 
     def config(self, overrides: Mapping[str, Any] | None = None) -> Config:
+        """The run's config under `overrides`. A `learner.name` among them holds from then on."""
+        self._name = spelled_out({"learner.name": self._name}, overrides or {})["learner"]["name"]
         # Only the fingerprint shapes the networks. Other sources would just narrow where they run.
         sources = self.header["config"].get("replay", {}).get("counterfactual", [])
         kept = {"replay.counterfactual": [s for s in sources if s["name"] == "fingerprint"]}
-        overrides = kept | dict(overrides or {})
+        named = {} if "learner" in (overrides or {}) else {"learner.name": self._name}
+        overrides = kept | named | dict(overrides or {})
         return load_config(self.header["config"], overrides, settings=self.kind.Settings)
 
     def load_into(self, learner: Learner) -> None:
@@ -42,13 +68,7 @@ class SavedRun:
 
     def learner(self) -> Learner:
         """The trained learner, on one device and without its environment."""
-        # Building a learner seeds the global generators, which are the caller's.
-        python, numpy = random.getstate(), np.random.get_state()
-        try:
-            learner = make_learner(self.spec, self.config(), self.kind)
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+        learner = make_learner(self.spec, self.config(), self.kind)
         self.load_into(learner)
         return learner
 
@@ -65,10 +85,13 @@ def _find_learner(name: str) -> type[Learner]:
         defined += kind.__subclasses__()
     if matches := [kind for kind in defined if path_of(kind) == name]:
         return matches[-1]
-    advice = "Make it importable, or call tfcf.load_policy(run_dir, learner=TheClass)."
+    advice = (
+        "Give the module:Class where it is now as learner.name, in the run's config.yaml or with "
+        "evaluate's --set, or call tfcf.load_policy(run_dir, learner=TheClass)."
+    )
     if not is_importable(name):
         raise UsageError(f"This run's learner, {name}, was defined in a script. {advice}")
     try:
         return learner_class(name)
     except UsageError as error:
-        raise UsageError(f"This run's learner is missing. {error} {advice}") from error
+        raise UsageError(f"This run's learner cannot be loaded. {error} {advice}") from error

@@ -6,6 +6,7 @@ Arrays are named `part/name`. The array `header` holds UTF-8 JSON with `format_v
 import contextlib
 import json
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from tfcf.errors import RunError, UsageError
 
 FORMAT_VERSION = 1
 Value = TypeVar("Value")
+_NAME = r"\d{12,}\.npz"
 
 
 class Checkpoint(NamedTuple):
@@ -72,22 +74,41 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         np.savez(file, **arrays)
 
 
-def save(folder: Path, checkpoint: Checkpoint, env_steps: int, keep: int) -> Path:
-    """Adds a checkpoint to `folder`, and only then drops all but the newest `keep`."""
+def save(
+    folder: Path, checkpoint: Checkpoint, env_steps: int, keep: int, spare: Path | None = None
+) -> Path:
+    """Adds a checkpoint to `folder`, and only then drops all but the newest `keep`, and `spare`."""
     path = folder / f"{env_steps:012d}.npz"
     folder.mkdir(exist_ok=True)
-    write(path, checkpoint)
+    write(path, checkpoint._replace(header=checkpoint.header | {"env_steps": env_steps}))
     # Later ones are those that a resume passed over as damaged; they must not displace this one.
     for old in [other for other in listed(folder) if other <= path][keep:]:
-        old.unlink()
+        if old != spare:
+            old.unlink()
     for cut_off in folder.glob(".*.partial"):
-        cut_off.unlink()
+        if re.fullmatch(rf"\.{_NAME}\.partial", cut_off.name):
+            cut_off.unlink()
     return path
 
 
 def listed(folder: Path) -> list[Path]:
-    """Newest first."""
-    return sorted(folder.glob("[0-9]*.npz"), reverse=True)
+    """Those that `save` wrote, newest first. Any other file is the user's."""
+    return sorted(filter(_is_ours, folder.glob("*.npz")), reverse=True)
+
+
+def _is_ours(path: Path) -> bool:
+    """The name alone cannot tell, since a copy may be named by twelve digits of a date and time."""
+    if not (re.fullmatch(_NAME, path.name) and path.is_file()):
+        return False
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            if "header" not in stored.files:
+                return False
+            header = json.loads(stored["header"].tobytes())
+        # Older checkpoints give their steps only under `progress`, and those of `best/` nowhere.
+        return (header.get("progress", {}) | header).get("env_steps") in (int(path.stem), None)
+    except Exception:
+        return True  # It is damaged, which `load_newest` reports.
 
 
 def load_newest(folder: Path, prefix: str = "") -> Checkpoint:
@@ -95,16 +116,19 @@ def load_newest(folder: Path, prefix: str = "") -> Checkpoint:
     paths = listed(folder)
     for path in paths:
         try:
-            return _read(path, prefix)
+            return read(path, prefix)
         except (UsageError, MemoryError, PermissionError):
             raise
         except Exception as error:  # zipfile and NumPy raise a dozen kinds for a flipped bit.
             logging.warning("Passing over the damaged checkpoint %s (%s).", path, error)
     problem = "Every checkpoint is damaged" if paths else "There is no checkpoint"
-    raise UsageError(f"{problem} in {folder}. Restore one from a copy, or train in a new folder.")
+    raise UsageError(
+        f"{problem} in {folder}. Restore one from a copy, under the name that the run gave it, or "
+        "train in a new folder."
+    )
 
 
-def _read(path: Path, prefix: str) -> Checkpoint:
+def read(path: Path, prefix: str) -> Checkpoint:
     """Reading an array checks its CRC."""
     with path.open("rb") as file:
         if not zipfile.is_zipfile(file):

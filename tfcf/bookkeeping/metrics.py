@@ -58,8 +58,10 @@ class MetricsLog:
         name = f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}"
         self._events = path.with_name(name)
         self._event(0, file_version="brain.Event:2")
-        if env_steps:
-            self._event(env_steps + 1, session_log=SessionLog(status=SessionLog.START))
+        # At each START but a run's first, TensorBoard drops the points from that step on. A resume
+        # writes two, since the run may have begun under a release that wrote none.
+        for step in [env_steps + 1] * 2 if env_steps else [0]:
+            self._event(step, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, line: Mapping[str, Any]) -> None:
         numbers = {k: v for k, v in line.items() if v is not None and math.isfinite(v)}

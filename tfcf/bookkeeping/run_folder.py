@@ -4,15 +4,18 @@ import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
+from absl import logging
 
 from tfcf.bookkeeping import checkpoints
 from tfcf.config import Config, dump_config
+from tfcf.config.reading import read_yaml
 from tfcf.errors import UsageError
-from tfcf.imports import current_path
+from tfcf.imports import current_path, has_moved
 
 # What a resumed run may change: nothing that the stored state depends on.
 _FREE_KEYS = re.compile(
@@ -47,16 +50,31 @@ class RunFolder:
     ) -> "RunFolder":
         """`out`; or else the job's next free name under runs/, or its last to resume."""
         if out is None:
-            name = _default_name(config)
-            names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
-            used = list(itertools.takewhile(Path.exists, (Path("runs") / n for n in names)))
-            free = Path("runs") / (f"{name}-{len(used) + 1}" if used else name)
+            used = list(itertools.takewhile(os.path.lexists, _default_paths(config)))
+            free = next(path for path in _default_paths(config) if path not in used)
             out = used[-1] if resume and used else free
-        if resume:
-            return cls.existing(out)
-        folder = cls(out)
-        folder._require_unused()
+        folder = cls.existing(out) if resume else cls(out)
+        if not resume:
+            folder._require_unused()
+        elif not folder._holds_a_run():
+            raise UsageError(
+                f"{folder.path} holds no run to resume: no run wrote its config.yaml. To start "
+                "one, give that file as --config, with another --out."
+            )
         return folder
+
+    @classmethod
+    def reserve(cls, config: Config) -> "RunFolder":
+        """Makes the job's next folder under runs/. Of runs that try at once, one gets each name."""
+        paths = _default_paths(config)
+        while True:
+            path = next(paths)
+            try:
+                path.mkdir(parents=True)
+                return cls(path)
+            except OSError as error:
+                if not os.path.lexists(path):
+                    raise _cannot_use(path, error) from error
 
     def claim(self, resume: bool) -> None:
         """Makes the folder, and keeps other runs out of it until `release`."""
@@ -71,9 +89,7 @@ class RunFolder:
         except filelock.Timeout:
             raise UsageError(f"Another run is using {self.path} right now.") from None
         except OSError as error:
-            raise UsageError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
-            ) from error
+            raise _cannot_use(self.path, error) from error
 
     def release(self) -> None:
         self._lock.release()
@@ -97,33 +113,63 @@ class RunFolder:
         with checkpoints.replacing(self.summary) as file:
             file.write(json.dumps(summary, indent=2).encode() + b"\n")
 
+    def _holds_a_run(self) -> bool:
+        """A run writes every section into its config, which people seldom do."""
+        return self.has_progress or (
+            self.config.is_file() and Config.model_fields.keys() <= read_yaml(self.config).keys()
+        )
+
     def _require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file, so it cannot be a run's folder.")
         if self.path.is_dir() and any(entry.name not in _LITTER for entry in self.path.iterdir()):
+            is_run = self.config.is_file() and self.metrics.is_file()
+            advice = "Continue its run with --resume, or choose" if is_run else "Choose"
             raise UsageError(
-                f"{self.path} already exists and is not empty. Continue its run with --resume, "
-                "or choose another --out."
+                f"{self.path} already exists and is not empty. {advice} another --out."
             )
+
+
+def _cannot_use(path: Path, error: OSError) -> UsageError:
+    return UsageError(f"Cannot write to {path}: {error.strerror}. Choose another --out.")
 
 
 def require_same_job(stored: dict[str, Any], config: Config) -> None:
     """Refuses to resume under a config that the checkpoint was not made with."""
-    # A key that is newer than the checkpoint had, in effect, its default.
-    before = _flat(Config().model_dump(mode="json", exclude={"learner"})) | _flat(stored)
-    now = _flat(config.model_dump(mode="json"))
-    for keys in (before, now):
-        keys["learner.name"] = current_path(keys["learner.name"])
-    changed = [
-        f"{key} was {before[key]!r} and is now {value!r}"
-        for key, value in now.items()
-        if before.get(key, value) != value and not _FREE_KEYS.fullmatch(key)
-    ]
+    changed, moved = changes_since(stored, config.model_dump(mode="json"))
     if changed:
         raise UsageError(
             f"--resume needs the run's own settings, but {'; '.join(changed)}. To go on from its "
             "weights with other settings, start a new run with train.init_from."
         )
+    for change in moved:
+        logging.warning("%s. The run goes on, taking it for the same code in a new place.", change)
+
+
+def changes_since(stored: dict[str, Any], config: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """A clause for each key that differs from a checkpoint's, and apart, for code that moved."""
+    # A key that is newer than the checkpoint had, in effect, its default.
+    before = _flat(Config().model_dump(mode="json", exclude={"learner"})) | _flat(stored)
+    now = _flat(config)
+    for keys in (before, now):
+        keys["learner.name"] = current_path(keys["learner.name"])
+    changed: list[str] = []
+    moved: list[str] = []
+    for key, new in now.items():
+        if (old := before.get(key, new)) != new and not _FREE_KEYS.fullmatch(key):
+            clause = f"{key} was {old!r} and is now {new!r}"
+            if key == "env.id" and now.get("env.name") == "pettingzoo":
+                old, new = (x if ":" in str(x) else f"{x}:parallel_env" for x in (old, new))
+            (moved if _same_but_for_moves(old, new) else changed).append(clause)
+    return changed, moved
+
+
+def _same_but_for_moves(old: Any, new: Any) -> bool:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_same_but_for_moves(old[k], new[k]) for k in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_same_but_for_moves, old, new))
+    return old == new or (isinstance(old, str) and isinstance(new, str) and has_moved(old, new))
 
 
 def require_one_job(configs: list[dict[str, Any]]) -> None:
@@ -149,8 +195,9 @@ def _flat(config: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _default_name(config: Config) -> str:
+def _default_paths(config: Config) -> Iterator[Path]:
     env = config.env
     task = Path(env.map).stem if env.name == "smac" else env.id or env.name
     parts = (re.split(r"[:/]", name)[-1] for name in (config.learner.name, task))
-    return re.sub(r"[^\w.-]+", "_", f"{'_'.join(parts)}_seed{config.seed}")
+    name = re.sub(r"[^\w.-]+", "_", f"{'_'.join(parts)}_seed{config.seed}")
+    return (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))

@@ -42,7 +42,8 @@ def take_weights(learner: Learner, checkpoint: checkpoints.Checkpoint, source: s
 
 def _advice(learner: Learner, checkpoint: checkpoints.Checkpoint) -> str:
     before, now = checkpoint.header["config"], learner.config.model_dump(mode="json")
-    keys = [("learner", "sharing"), *(("network", key) for key in now["network"])]
+    shaping = [key for key in now["network"] if key not in ("critic", "critic_hidden", "precision")]
+    keys = [("learner", "sharing"), *(("network", key) for key in shaping)]
     # A key that is newer than the checkpoint had, in effect, its default.
     before = before | {"network": NetworkConfig().model_dump(mode="json") | before["network"]}
     changed = [

@@ -70,6 +70,15 @@ def with_env_factory(config: Config, name: str) -> Config:
     return override(config, {"env.name": "pettingzoo", "env.id": name})
 
 
+def spelled_out(*layers: Mapping[str, Any]) -> Document:
+    """Layers of keys, merged and in full form, with the learner's name. Nothing is imported."""
+    document = Document()
+    for layer in layers:
+        add_layer(document, layer, "config")
+    add_layer(document, {"learner.name": _name(document, "learner")}, "config")
+    return document
+
+
 def _given(config: Config) -> dict[str, Any]:
     return config.model_dump(exclude_unset=True)
 

@@ -84,3 +84,6 @@ class Callback:
 
     def set_state(self, state: Any) -> None:
         """Takes back what `get_state` gave, on a resume, before `on_run_start`."""
+
+    def _on_close(self) -> None:
+        """For the ready callbacks: called last, after an error too."""

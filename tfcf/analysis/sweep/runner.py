@@ -61,7 +61,7 @@ class _Job:
         self.run, self.slot = run, slot
         self.resumes = (run.folder / "config.yaml").is_file()
         # The config and the log lie beside the run's folder, which only the trainer writes to.
-        self._config_file = run.folder.with_suffix(".yaml")
+        self._config_file = run.folder.with_name(f".{run.folder.name}.yaml")
         self._config_file.parent.mkdir(parents=True, exist_ok=True)
         self._config_file.write_text(dump_config(run.config), encoding="utf-8")
         flags = [f"--config={self._config_file}", f"--out={run.folder}"]
