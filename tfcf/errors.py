@@ -9,3 +9,7 @@ class UsageError(ValueError):
 
 class RunError(RuntimeError):
     """A run that began and cannot go on: a NaN, a lost worker, a full disk. Exit 1."""
+
+
+class NotFiniteError(RunError):
+    """The learner's own computation gave a NaN or an infinity."""

@@ -66,6 +66,12 @@ def test_curves_interpolate_and_never_extrapolate():
     assert [point.iqm for point in curve.estimates] == [1, 4, 5]
 
 
+def test_a_run_without_an_update_is_noted(tmp_path):
+    summary = write_run(tmp_path / "a") / "summary.json"
+    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"updates": 0}))
+    assert "a made no update" in tasks_under(tmp_path)[1]
+
+
 def test_groups_follow_what_differs_and_tasks_stay_apart(tmp_path):
     write_run(tmp_path / "a", network__hidden=128)
     write_run(tmp_path / "b")

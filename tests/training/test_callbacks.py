@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from tiny_runs import lines, newest, train
+from tiny_runs import At, lines, newest, train
 
 import tfcf
 from tfcf.analysis.evaluation import evaluate
@@ -148,29 +148,55 @@ def test_trajectories_are_recorded(tmp_path):
         assert stored["rewards"][stored["valid"]].mean() == lines(tmp_path)[3]["return_mean"]
 
 
-def test_weights_and_biases_offline(tmp_path, monkeypatch):
+# Without statistics or metadata, wandb does not ask what cloud it is in.
+QUIET = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
+QUIET |= {"console": "off"}
+
+
+@pytest.fixture
+def wandb(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.setenv("WANDB_MODE", "offline")
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
-    wandb = pytest.importorskip("wandb")
+    module = pytest.importorskip("wandb")
+    yield module
+    module.teardown()
+
+
+def test_weights_and_biases_offline(tmp_path, wandb):
     seen = {}
 
     class Reader(tfcf.Callback):
         def on_evaluation_end(self, progress, result):
             seen.update(wandb.run.summary._as_dict(), id=wandb.run.id, **wandb.run.config)
 
-    # Without statistics or metadata, it does not ask what cloud it is in.
-    settings = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
-    try:
-        callbacks = [WeightsAndBiases(settings=settings | {"console": "off"}), Reader()]
-        result = train(tmp_path / "run", callbacks=callbacks)
-    finally:
-        wandb.teardown()
+    result = train(tmp_path / "run", callbacks=[WeightsAndBiases(settings=QUIET), Reader()])
     assert seen["eval/return_mean"] == result.summary["eval"]["return_mean"]
     assert (seen["env_steps"], seen["learner"]["name"]) == (12, "coma")
     assert newest(result.run_dir).header["callbacks"]["WeightsAndBiases/0"] == seen["id"]
     assert list(result.run_dir.glob(f"wandb/offline-run-*/run-{seen['id']}.wandb"))
+
+
+@pytest.mark.parametrize("reinit", ["default", "create_new"])
+def test_an_open_wandb_run_is_left_alone_and_ours_ends_after_an_error(tmp_path, wandb, reinit):
+    theirs = wandb.init(dir=tmp_path, settings=QUIET, reinit=reinit)
+    callback = WeightsAndBiases(settings=QUIET)
+    with pytest.raises(ZeroDivisionError):
+        train(tmp_path / "run", callbacks=[callback, At(1, lambda _: 1 / 0)])
+    assert callback.id != theirs.id and list(tmp_path.glob(f"run/wandb/*/run-{callback.id}.wandb"))
+    assert wandb.setup().most_recent_active_run is theirs
+
+
+@pytest.mark.parametrize("option", ["resume_from", "fork_from"])
+def test_wandb_can_be_told_where_to_go_on_from(tmp_path, wandb, option):
+    callback = WeightsAndBiases(settings=QUIET, **{option: "earlier?_step=3"})
+    description = {"config": {}}
+    callback.on_run_start(
+        SimpleNamespace(is_chief=True, env_steps=8, run_dir=tmp_path, description=description)
+    )
+    assert wandb.run.config["_wandb"]["branch_point"] == {"run_id": "earlier", "step": 3}
+    assert (callback.id == "earlier") == (option == "resume_from")
 
 
 def test_without_wandb_the_error_says_how_to_get_it(monkeypatch):

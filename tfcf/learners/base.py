@@ -12,6 +12,7 @@ from tfcf.batch import Batch
 from tfcf.config.learners import LearnerSettings
 from tfcf.config.schema import Config
 from tfcf.errors import UsageError
+from tfcf.learners.biases import lift_biases
 from tfcf.learners.gradients import Gradients, loss_gradients
 from tfcf.learners.loss import Loss, Tensors
 from tfcf.learners.phases import Optimizer, Phase, Schedule
@@ -61,6 +62,9 @@ class Learner:
     importance_weighted: ClassVar[bool] = False
 
     actor: Actor
+    # `make_learner` fills these, so that a run can warn of what has no effect.
+    _keys_read: set[tuple[type, str]]
+    _uncalled: set[str]
 
     def __init__(self, spec: EnvSpec, config: Config) -> None:
         self.spec, self.config = spec, config
@@ -191,11 +195,11 @@ class Learner:
 
     def set_up(self) -> None:
         """Builds every layer, by a dry run on a blank batch, and lists the variables."""
-        keras.utils.set_random_seed(self.config.seed)
         outer_policy = keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.config.network.precision)
         try:
             self.build()
+            lift_biases(vars(self).values())
             self.hidden_state_size = self.team_policy.hidden_state_size
             batch = Batch.zeros(self.spec, self.hidden_state_size, length=1, size=1)
             step = Step(*(getattr(batch, name)[0] for name in Step._fields))

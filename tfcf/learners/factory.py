@@ -1,10 +1,15 @@
 """From a config's `learner.name` to a learner that suits the environment."""
 
+import tensorflow as tf
+
 from tfcf.config.schema import Config
+from tfcf.config.section import noting_reads
 from tfcf.errors import UsageError
 from tfcf.imports import import_object
 from tfcf.learners import COMA, IAC, IDDPG, IPPO, IQL, MADDPG, MAPPO, QMIX, VDN, CentralV
 from tfcf.learners.base import Learner
+from tfcf.learners.generators import Generators
+from tfcf.learners.overrides import watch_overrides
 from tfcf.spec import EnvSpec
 
 BUILT_IN: dict[str, type[Learner]] = {
@@ -33,8 +38,22 @@ def require_learner(candidate: object) -> type[Learner]:
 
 def make_learner(spec: EnvSpec, config: Config, kind: type[Learner] | None = None) -> Learner:
     """A learner with all its variables, or an error that names the learners that would work."""
-    name = config.learner.name
-    learner = (kind or learner_class(name))(spec, config)
+    kind = kind or learner_class(config.learner.name)
+    with Generators(config.seed).in_use(), noting_reads() as keys_read:
+        learner = kind(spec, config)
+        _require_fit(learner)
+        learner._uncalled = watch_overrides(learner, BUILT_IN.values())
+        learner.set_up()
+        learner.schedule()
+    learner._keys_read = keys_read
+    problem, uses_xla = learner.inventory.int32_problem(), config.train.compile in ("auto", "xla")
+    if problem and uses_xla and tf.config.list_logical_devices("GPU"):
+        raise UsageError(f"{kind.__name__}: {problem}")
+    return learner
+
+
+def _require_fit(learner: Learner) -> None:
+    spec, config, name = learner.spec, learner.config, learner.config.learner.name
     if spec.action_kind not in learner.action_kinds:
         able = [key for key, other in BUILT_IN.items() if spec.action_kind in other.action_kinds]
         raise UsageError(
@@ -48,5 +67,3 @@ def make_learner(spec: EnvSpec, config: Config, kind: type[Learner] | None = Non
             f"learner.reward: {name} learns the team's reward only. These can use each agent's "
             f"own: {', '.join(able)}."
         )
-    learner.set_up()
-    return learner

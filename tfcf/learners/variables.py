@@ -62,8 +62,7 @@ class Inventory:
         claimed, seen = _claims(optimizers), set()
         self.named: dict[str, tf.Variable] = {}
         self.trained: dict[str, list[tf.Variable]] = {}
-        self.rates = {"actor": settings.lr, "critic": settings.critic_lr}
-        self.rates |= {name: optimizer.lr for name, optimizer in optimizers.items()}
+        self.rates = {name: optimizer.lr for name, optimizer in optimizers.items()}
         self.target_pairs: list[tuple[tf.Variable, tf.Variable]] = []
         for name, value in attributes.items():
             own = list(variables_in(value))
@@ -80,12 +79,21 @@ class Inventory:
                 if variable.trainable and not is_target and id(variable) not in frozen:
                     owner = claimed.get(id(variable), "critic" if "critic" in name else "actor")
                     self.trained.setdefault(owner, []).append(variable)
+        for owner in self.trained.keys() - optimizers.keys():
+            self.rates[owner] = settings.critic_lr if owner == "critic" else settings.lr
         strays = {owner for variable, owner in claimed.items() if variable not in seen}
         if wrong := strays | (optimizers.keys() - self.trained.keys()):
             raise UsageError(
                 f"make_optimizers: {min(wrong)!r} needs trainable variables, all of them kept in "
                 "the learner's attributes and called by its losses."
             )
+
+    def int32_problem(self) -> str | None:
+        """TensorFlow keeps int32 variables on the host, out of reach of XLA's GPU programs."""
+        names = [name for name, variable in self.named.items() if variable.dtype == tf.int32]
+        if not names:
+            return None
+        return f"XLA on a GPU cannot use the int32 variable {', '.join(names)}. Make it int64."
 
     def _pair(self, name: str, targets: list[tf.Variable], online: list[tf.Variable]) -> None:
         if [v.shape for v in targets] != [v.shape for v in online]:

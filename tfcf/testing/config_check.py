@@ -10,8 +10,10 @@ from tfcf.config import Config
 from tfcf.envs.inspection import Inspection, _spec_lines, inspect_env, random_actions
 from tfcf.envs.task import Task
 from tfcf.errors import RunError
+from tfcf.learners.generators import Generators
 from tfcf.testing.learner_check import CHECKS, failed_checks, reserve_devices
 from tfcf.training.hooks import make_callbacks
+from tfcf.training.notices import Notices
 from tfcf.training.pipeline import Pipeline
 
 _ROWS = 8
@@ -25,9 +27,17 @@ def check_config(config: Config) -> list[str]:
     A config that `train` would refuse raises the same `UsageError` here.
     """
     reserve_devices(config.distribute.replicas)
+    with Generators(config.seed).in_use():
+        return _problems(config)
+
+
+def _problems(config: Config) -> list[str]:
     make_callbacks(config.callbacks, ())
     with contextlib.closing(Pipeline(config)) as pipeline:
         task, spec, kind = pipeline.task, pipeline.spec, type(pipeline.learner)
+        notices = Notices(pipeline)
+        notices.at_start()
+        notices.after_update()  # The dry run that built the layers has called what an update does.
     lines, problems = inspect_env(config.env) if task is None else _inspect_task(task, config)
     print(*lines, sep="\n", flush=True)
     try:

@@ -18,6 +18,7 @@ from tfcf.errors import UsageError
 from tfcf.imports import path_of
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import learner_class, require_learner
+from tfcf.learners.generators import Generators
 from tfcf.networks.actor import Actor
 from tfcf.networks.critic import Critic
 from tfcf.spec import EnvSpec
@@ -44,7 +45,9 @@ def check_learner(
     """
     reserve_devices()
     kind, config = _resolve(learner, config)
-    if failures := failed_checks(kind, config, _spec_for(kind, config)):
+    with Generators(config.seed).in_use():
+        failures = failed_checks(kind, config, _spec_for(kind, config))
+    if failures:
         heading = f"{kind.__name__} failed {len(failures)} of {len(CHECKS)} checks:"
         raise AssertionError("\n- ".join([heading, *failures]))
 
@@ -205,7 +208,12 @@ def failed_checks(kind: type[Learner], config: Config, spec: EnvSpec) -> list[st
     failures = []
     with _full_precision():
         reference = Reference(kind, config, spec)
+        int32_problem = reference.trial.learner.inventory.int32_problem()
         for check in CHECKS:
+            if check.difference is _compiled and int32_problem:
+                # A CPU would compile it, so the comparison alone cannot show this.
+                failures.append(f"{check.name}: {int32_problem}")
+                continue
             try:
                 difference = check.difference(reference)
             except Exception as error:

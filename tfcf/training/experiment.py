@@ -1,29 +1,52 @@
 """`tfcf.Experiment`: a run whose loop is the caller's."""
 
 import contextlib
+import functools
+import math
 import os
+import re
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from tfcf.batch import Batch
+from tfcf.bookkeeping.divergence import largest_weight
 from tfcf.bookkeeping.metrics import Window
 from tfcf.bookkeeping.signals import Interruption
 from tfcf.collection.runner import EnvFactory
 from tfcf.collection.source import DataSource, Rollout, checked_batch
 from tfcf.config import Config, with_env_factory, with_learner
 from tfcf.distribute.peers import joined
-from tfcf.errors import RunError, UsageError
+from tfcf.errors import NotFiniteError, RunError, UsageError
 from tfcf.imports import path_of
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import require_learner
+from tfcf.learners.generators import Generators
 from tfcf.training.callback import Callback
+from tfcf.training.diagnosis import explain_weights
 from tfcf.training.hooks import checked_metrics, make_callbacks
 from tfcf.training.logbook import Logbook, choose_folder
 from tfcf.training.pipeline import Pipeline
+
+# How the collectors report a NaN that comes from the policy, and not from the environment.
+_POLICY_FAULT = re.compile("the policy's logits|The policy gave a NaN")
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _on_own_generators(method: Method) -> Method:
+    """So that a run follows from its seed, and leaves the caller's random numbers as they were."""
+
+    @functools.wraps(method)
+    def wrapped(self: "Experiment", *arguments: Any, **options: Any) -> Any:
+        with self._generators.in_use():
+            return method(self, *arguments, **options)
+
+    return cast(Method, wrapped)
 
 
 class Experiment:
@@ -62,11 +85,13 @@ class Experiment:
     ) -> None:
         started = _started or time.time()
         self.config = config = _config_for(config, learner, env)
-        callbacks = make_callbacks(config.callbacks, callbacks)
+        self._generators = Generators(config.seed)
+        self._signalled: BaseException | None = None
         self.summary: dict[str, Any] = {}
         self._interruption, self._recent, self._closed = Interruption(), Window(), False
         self._collected: tuple[Batch, list[Batch]] | None = None
-        with contextlib.ExitStack() as cleanup:
+        with self._generators.in_use(), contextlib.ExitStack() as cleanup:
+            callbacks = make_callbacks(config.callbacks, callbacks)
             peers = cleanup.enter_context(joined(config.distribute.replicas))
             folder = choose_folder(config, out, resume, peers)
             self._pipeline = Pipeline(config, learner, env, source, peers)
@@ -75,7 +100,7 @@ class Experiment:
             cleanup.callback(self._book.close)
             self.learner, self.progress = self._pipeline.learner, self._book.progress
             self._hooks = self._book.hooks
-            self._book.begin(folder if out is not None or resume or callbacks else None, resume)
+            self._book.begin(folder, resume)
             if not config.replay.overlap:
                 self._make_pending_updates()  # Those that the run was stopped in the middle of.
             self._cleanup = cleanup.pop_all()
@@ -90,6 +115,7 @@ class Experiment:
         """The run's folder, if it has one yet."""
         return self._book.folder.path if self._book.folder else None
 
+    @_on_own_generators
     def collect(self) -> Batch:
         """Plays the next rollout, or takes the next batch from the `source`."""
         self._check_in()
@@ -104,6 +130,7 @@ class Experiment:
             self._collected = self._pipeline.replicas.join_batch(shards), shards
         return self._collected[0]
 
+    @_on_own_generators
     def update(self, batch: Batch) -> dict[str, float]:
         """Learns from a batch, and gives the mean metrics of the updates made since the last call.
 
@@ -122,6 +149,7 @@ class Experiment:
         metrics, self._recent = self._recent.means(has_wins=False), Window()
         return metrics
 
+    @_on_own_generators
     def evaluate(self) -> dict[str, Any]:
         """Scores the team on `eval.episodes` episodes: the `eval` object of `summary.json`."""
         self._check_in()
@@ -131,6 +159,7 @@ class Experiment:
         self._book.write_scores(scores)
         return dict(scores)
 
+    @_on_own_generators
     def save(self) -> Path:
         """Writes a checkpoint, and gives the run's folder."""
         self._require_open()
@@ -155,19 +184,24 @@ class Experiment:
         self._cleanup.enter_context(self._interruption)
         return self
 
+    @_on_own_generators
     def __exit__(self, *error: Any) -> None:
         if self._closed:
             return
-        with contextlib.ExitStack() as ending:
-            ending.callback(setattr, self, "_closed", True)
-            if error[0] is not None:
-                self._cleanup.__exit__(*error)
-                return
-            ending.enter_context(self._cleanup)
-            self._check_in()
-            finished = self.progress.env_steps >= self.config.train.total_steps
-            owed = self._book.loop.updates_owed and not self.config.replay.overlap
-            self.summary = self._book.finish("finished" if finished and not owed else "stopped")
+        try:
+            if error[0] is None:
+                self._check_in()
+                finished = self.progress.env_steps >= self.config.train.total_steps
+                owed = self._book.loop.updates_owed and not self.config.replay.overlap
+                self.summary = self._book.finish("finished" if finished and not owed else "stopped")
+        except BaseException:
+            error = sys.exc_info()
+            raise
+        finally:
+            self._closed = True
+            # All workers honour a signal together, so they leave as from a finished run: `joined`
+            # then holds each until the chief has written. Slurm ends a job at the first exit.
+            self._cleanup.__exit__(*((None,) * 3 if error[1] is self._signalled else error))
 
     def _play(self) -> Rollout:
         with self._saving_if_play_fails():
@@ -204,7 +238,11 @@ class Experiment:
             shards = self._hooks.offer_batch(
                 "on_update_start", pipeline.next_batch(progress.update)
             )
-            metrics = pipeline.update(shards, progress.update, meanwhile)
+            try:
+                metrics = pipeline.update(shards, progress.update, meanwhile)
+            except NotFiniteError as error:
+                raise self._book.failure(str(error)) from None
+            self._book.notices.after_update()
             progress.update += 1
             progress.simulated_steps += pipeline.take_simulated_steps()
             loop.updates_owed -= 1
@@ -234,15 +272,19 @@ class Experiment:
         self._require_open()
         if self._pipeline.replicas.anywhere(self._interruption.signal is not None):
             self.summary = self._book.finish("interrupted")
-            raise self._interruption.exception()
+            self._signalled = self._interruption.exception()
+            raise self._signalled
 
     @contextlib.contextmanager
     def _saving_if_play_fails(self) -> Iterator[None]:
         """Playing changes no weight, so when an environment fails the learner is still good."""
         try:
             yield
-        except RunError:
-            finite = all(np.isfinite(weights).all() for weights in self.learner.get_weights())
+        except RunError as error:
+            if _POLICY_FAULT.search(str(error)):
+                cause = explain_weights(self.learner, "Look in the policy and its layers.")
+                raise self._book.failure(f"{error} {cause}") from None
+            finite = largest_weight(self.learner)[0] < math.inf
             # Other machines would have to take part in a checkpoint, and they do not know.
             if self.run_dir and finite and self._pipeline.replicas.peers.count == 1:
                 self._book.save()

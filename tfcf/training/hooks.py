@@ -1,5 +1,6 @@
 """Calls the callbacks, and checks what they give back."""
 
+import difflib
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +26,17 @@ def make_callbacks(named: Sequence[Plugin], given: Sequence[Callback]) -> list[C
             raise UsageError(f"callbacks: give an instance, as in {callback.__name__}().")
         if not isinstance(callback, Callback):
             raise UsageError(f"callbacks: {callback!r} is not an instance of tfcf.Callback.")
+        _warn_of_unknown_hooks(type(callback))
     return callbacks
+
+
+def _warn_of_unknown_hooks(kind: type[Callback]) -> None:
+    hooks = [name for name in vars(Callback) if name.startswith("on_")]
+    for name in dir(kind):
+        if name.startswith("on_") and name not in hooks and callable(getattr(kind, name)):
+            nearest = difflib.get_close_matches(name, hooks, n=1, cutoff=0)[0]
+            message = "%s.%s is no hook, so the run never calls it. Did you mean %s?"
+            logging.warning(message, kind.__name__, name, nearest)
 
 
 class Hooks:

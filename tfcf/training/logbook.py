@@ -1,6 +1,7 @@
 """What an experiment writes down: its metrics, checkpoints and summary, and what it prints."""
 
 import dataclasses
+import math
 import os
 import shlex
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from absl import logging
 
-from tfcf.bookkeeping import checkpoints
+from tfcf.bookkeeping import checkpoints, divergence
 from tfcf.bookkeeping.clock import Clock
 from tfcf.bookkeeping.display import Display, describe_scores
 from tfcf.bookkeeping.metrics import MetricsLog, Window
@@ -18,11 +19,15 @@ from tfcf.bookkeeping.transfer import take_weights
 from tfcf.collection.source import Rollout
 from tfcf.config import Config
 from tfcf.distribute.peers import Peers
-from tfcf.errors import UsageError
+from tfcf.errors import RunError, UsageError
 from tfcf.training.callback import Callback, Progress
+from tfcf.training.diagnosis import explain_weights
 from tfcf.training.hooks import Hooks
+from tfcf.training.notices import Notices
 from tfcf.training.pipeline import Pipeline
 from tfcf.training.summary import banner, summarize
+
+_COUNTERS = ("update", "env_steps", "simulated_steps")
 
 
 @dataclasses.dataclass
@@ -44,9 +49,11 @@ class LoopState:
 
 def choose_folder(
     config: Config, out: str | os.PathLike[str] | None, resume: bool, peers: Peers
-) -> RunFolder:
-    """The folder that all workers agree on. It is not made yet."""
+) -> RunFolder | None:
+    """The folder that all workers agree on. A new one under runs/ is named only when it is made."""
     require_one_job(peers.gather_json(config.model_dump(mode="json") | {"--resume": resume}))
+    if out is None and not resume:
+        return None
     return RunFolder(peers.from_chief(lambda: str(RunFolder.choose(config, out, resume).path)))
 
 
@@ -66,7 +73,7 @@ class Logbook:
         self.progress._additions = pipeline.additions
         self.hooks = Hooks(callbacks, self.progress, pipeline.replicas)
         self.display = Display(self.config.train.total_steps, quiet=not self.is_chief)
-        self.loop, self.window = LoopState(), Window()
+        self.loop, self.window, self.notices = LoopState(), Window(), Notices(pipeline)
         self.folder: RunFolder | None = None
         self._log: MetricsLog | None = None
         self._unwritten: list[dict[str, Any]] = []
@@ -83,8 +90,10 @@ class Logbook:
             )
             self.display.say(take_weights(self.pipeline.learner, checkpoint, origin))
         self.display.say(banner(self.pipeline))
-        if folder:
-            self._open(folder, resume, restores)
+        self.notices.at_start()
+        # Callbacks may write files from the start.
+        if folder or self.hooks.callbacks:
+            folder = self._open(folder, resume, restores)
         try:
             self.hooks.notify("on_run_start")
         except Exception:
@@ -133,27 +142,42 @@ class Logbook:
         self.hooks.notify("on_evaluation_end", dict(scores))
 
     def save(self) -> Path:
-        folder = self.folder or self._open(choose_folder(self.config, None, False, self.peers))
+        progress, learner = self.progress, self.pipeline.learner
+        largest = divergence.largest_weight(learner)[0]
+        if largest == math.inf:
+            raise self.failure(f"No checkpoint was written. {explain_weights(learner, '')}")
+        self.notices.at_checkpoint(largest)
+        folder = self.folder or self._open(None)
         self.write_training_line()
-        progress = self.progress
         self.loop.saved, self._saved_at = progress.env_steps, self._now()
         arrays = self.pipeline.get_state()
         if self._log is not None:
-            counters = ("update", "env_steps", "simulated_steps")
             header = progress.description | {
-                "progress": {name: getattr(progress, name) for name in counters},
+                "progress": {name: getattr(progress, name) for name in _COUNTERS},
                 "marks": dataclasses.asdict(self.loop),
                 "callbacks": self.hooks.get_state(),
                 "source": self._source,
                 "wall_seconds": self.clock.wall_seconds,
                 "metrics_bytes": self._log.size,
             }
-            checkpoint, keep = (
+            # Weights that may be diverging must not displace the last ones that were not.
+            is_large = largest >= divergence.LARGE_WEIGHT
+            checkpoints.save(
+                folder.checkpoints,
                 checkpoints.Checkpoint(header, arrays),
+                progress.env_steps,
                 self.config.train.keep_checkpoints,
+                spare=divergence.newest_sound(folder.checkpoints, learner) if is_large else None,
             )
-            checkpoints.save(folder.checkpoints, checkpoint, progress.env_steps, keep)
         return folder.path
+
+    def failure(self, message: str) -> RunError:
+        """The error for a NaN from the learner, once no diverged checkpoint is the newest."""
+        learner = self.pipeline.learner
+        has_diverged = divergence.largest_weight(learner)[0] >= divergence.LARGE_WEIGHT
+        if has_diverged and self.folder and self.is_chief:
+            message += f" {divergence.set_aside_diverged(self.folder.checkpoints, learner)}"
+        return RunError(message)
 
     def finish(self, status: str) -> dict[str, Any]:
         """Saves what is not saved yet, if there is a folder, and gives the summary."""
@@ -161,6 +185,8 @@ class Logbook:
         if self.folder and (interrupted or self._saved_at != self._now()):
             self.save()
         self.display.close()
+        if not interrupted:
+            self.notices.at_end(self.progress.update, self.progress.env_steps)
         summary = summarize(self.pipeline, self.progress, self.clock) | {
             "status": status,
             "dropped_episodes": self.loop.dropped_episodes,
@@ -180,11 +206,18 @@ class Logbook:
         self.display.close()
         if self.folder:
             self.folder.release()
+        for callback in self.hooks.callbacks:
+            callback._on_close()
 
     def _now(self) -> tuple[int, int]:
         return self.progress.env_steps, self.progress.update
 
-    def _open(self, folder: RunFolder, resume: bool = False, restores: bool = False) -> RunFolder:
+    def _open(
+        self, chosen: RunFolder | None, resume: bool = False, restores: bool = False
+    ) -> RunFolder:
+        folder = chosen or RunFolder(
+            self.peers.from_chief(lambda: str(RunFolder.reserve(self.config).path))
+        )
         self.peers.from_chief(lambda: folder.claim(resume))
         self.folder, self.progress.run_dir = folder, folder.path
         log_size = self._restore(folder) if restores else 0
@@ -216,8 +249,8 @@ class Logbook:
                 "so a resume must too. To change that, start a new run with train.init_from."
             )
         self.pipeline.set_state(arrays, f"The checkpoint in {folder.checkpoints}")
-        for name, value in header["progress"].items():
-            setattr(self.progress, name, value)
+        for name in _COUNTERS:
+            setattr(self.progress, name, header["progress"][name])
         self.loop = LoopState(**header["marks"])
         # Only a replay buffer keeps the data that pending updates need.
         self.loop.updates_owed *= self.pipeline.learner.off_policy

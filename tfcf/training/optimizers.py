@@ -47,6 +47,10 @@ class Optimizers:
         }
         return named | {"loss_scale": self.loss_scale}
 
+    @property
+    def has_stepped(self) -> bool:
+        return any(optimizer.iterations.numpy() for optimizer in self.optimizers.values())
+
     def apply(
         self, gradients: Mapping[str, Mapping[int, tf.Tensor]], losses: Sequence[tf.Tensor]
     ) -> dict[str, tf.Tensor]:

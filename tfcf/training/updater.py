@@ -1,6 +1,7 @@
 """One update: the learner's targets, then each phase's gradient steps, then the target networks."""
 
 import functools
+import inspect
 import math
 import statistics
 from collections import defaultdict
@@ -12,14 +13,17 @@ import tensorflow as tf
 
 from tfcf.batch import Batch
 from tfcf.distribute.replicas import Replicas
-from tfcf.errors import RunError, UsageError
+from tfcf.errors import NotFiniteError, UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.loss import Tensors, with_explained_variance
 from tfcf.learners.phases import Phase
+from tfcf.training.diagnosis import explain_update
 from tfcf.training.minibatches import chunked, minibatch
 from tfcf.training.optimizers import Optimizers
 
 Shards = list[Batch]
+Stacked = dict[tuple[str, ...], tf.Tensor]
+"""One entry: the metrics' names, and their values in one tensor, which is one copy to the host."""
 
 # Targets travel in the batch's extras, so that chunks and minibatches cut them alike.
 _TARGET = "target:"
@@ -122,10 +126,10 @@ class Updater:
         if "critic" in (phase.optimizers or ()):
             for _ in range(self.schedule.critic_steps - 1):
                 critic_step = self._graph(self._descend, phase._replace(optimizers=("critic",)))
-                _require_finite(critic_step(shards, step, tf.constant(False))[0])
+                self._fetch(critic_step(shards, step, tf.constant(False))[0], shards)
         if not meanwhile:
             metrics, priorities = self._graph(self._descend, phase)(shards, step, move)
-            return _require_finite(metrics), priorities
+            return self._fetch(metrics, shards), priorities
         # The gradients take the other thread, since an environment may be tied to this one.
         pending = self._background.submit(self._graph(self._gradients, phase), shards, step)
         try:
@@ -136,11 +140,21 @@ class Updater:
         finally:
             futures.wait([pending])
         priorities, sums = pending.result()
-        return _require_finite(self._graph(self._apply)(sums, move)), priorities
+        return self._fetch(self._graph(self._apply)(sums, move), shards), priorities
+
+    def _fetch(self, metrics: Stacked, shards: Shards) -> dict[str, float]:
+        [(names, stacked)] = metrics.items()
+        values = dict(zip(names, stacked.numpy().tolist(), strict=True))
+        if bad := [name for name, value in values.items() if not math.isfinite(value)]:
+            raise NotFiniteError(
+                f"The update gave a NaN or an infinity in {', '.join(bad)}. That step changed no "
+                f"weight. {explain_update(self.learner, shards, bad)}"
+            )
+        return values
 
     def _graph(self, method: Callable[..., Any], *phase: Phase) -> Callable[..., Any]:
         """`method`, with any phase as its first argument, traced once."""
-        key = (method.__name__, *(own[:2] for own in phase))
+        key = (method.__name__, *((*own[:2], *map(_code_of, own[2:])) for own in phase))
         if key not in self._graphs:
             self._graphs[key] = self.replicas.function(functools.partial(method, *phase))
         return self._graphs[key]
@@ -163,7 +177,7 @@ class Updater:
 
     def _descend(
         self, phase: Phase, shards: Shards, step: tf.Tensor, move_targets: tf.Tensor
-    ) -> tuple[Tensors, list[tf.Tensor]]:
+    ) -> tuple[Stacked, list[tf.Tensor]]:
         priorities, sums = self._gradients(phase, shards, step)
         return self._apply(sums, move_targets), priorities
 
@@ -196,16 +210,17 @@ class Updater:
 
         return self.replicas.run_and_sum(own_share, shards, [step] * len(shards))
 
-    def _apply(self, sums: list[Any], move_targets: tf.Tensor) -> Tensors:
+    def _apply(self, sums: list[Any], move_targets: tf.Tensor) -> Stacked:
         """Steps the optimisers and, if they are due and nothing failed, the target networks."""
 
-        def apply(own: tuple[Any, Tensors], move_targets: tf.Tensor) -> Tensors:
+        def apply(own: tuple[Any, Tensors], move_targets: tf.Tensor) -> Stacked:
             gradients, metrics = own
             metrics = metrics | self.optimizers.apply(gradients, list(metrics.values()))
+            stacked = tf.stack(list(metrics.values()))
             if self.learner.inventory.target_pairs:
-                finite = tf.reduce_all(tf.math.is_finite(tf.stack(list(metrics.values()))))
+                finite = tf.reduce_all(tf.math.is_finite(stacked))
                 tf.cond(move_targets & finite, self.optimizers.move_target_networks, lambda: None)
-            return metrics
+            return {tuple(metrics): stacked}
 
         return self.replicas.on_each(apply, sums, [move_targets] * len(sums))
 
@@ -229,12 +244,9 @@ def _targets_of(batch: Batch) -> Tensors:
     return {k.removeprefix(_TARGET): v for k, v in batch.extras.items() if k.startswith(_TARGET)}
 
 
-def _require_finite(metrics: Tensors) -> dict[str, float]:
-    values = {name: float(value) for name, value in metrics.items()}
-    if bad := [name for name, value in values.items() if not math.isfinite(value)]:
-        raise RunError(
-            f"The update gave a NaN or an infinity in {', '.join(bad)}. That step changed no "
-            "weight, and the last checkpoint is good. If the data is sound, lower learner.lr; "
-            "train.compile: eager lets you inspect the loss."
-        )
-    return values
+def _code_of(function: Any) -> Any:
+    """Tells two phases of one name apart, and is the same for a lambda that is made anew."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return _code_of(function.func)
+    return getattr(function, "__code__", None)

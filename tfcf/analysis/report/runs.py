@@ -86,4 +86,7 @@ def _load(folder: Path, notes: list[str]) -> Run:
     if damaged:
         more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
         notes.append(f"{folder / 'metrics.jsonl'}: skipped the broken line {damaged[0]}{more}.")
-    return Run(folder, config, records.read_summary(folder), metrics)
+    summary = records.read_summary(folder)
+    if summary.get("updates") == 0:
+        notes.append(f"{folder} made no update, so its scores are those of its first weights.")
+    return Run(folder, config, summary, metrics)

@@ -77,6 +77,8 @@ def _describe_result(run: PlannedRun) -> str:
     summary = records.read_summary(run.folder)
     scores = summary.get("eval") or {}
     parts = [summary["status"]]
+    if summary.get("updates") == 0:
+        parts.append("NO UPDATE was made")
     if records.is_number(scores.get("return_mean")):
         parts.append(f"return {scores['return_mean']:.2f}")
     if records.is_number(scores.get("win_rate")):
