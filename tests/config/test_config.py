@@ -87,6 +87,7 @@ def test_spellings_are_read_as_meant(load, content):
         ("network: {recurrent: gur}", "Did you mean 'gru'"),
         ("env: {name: spred}", "Did you mean 'spread'"),
         ("env: {name: spread, map: 8m}", "env.map: has no effect on spread"),
+        ("env: {name: spread, team: agent}", "env.team: has no effect on spread"),
         ("env: {num_envs: 8}\ndistribute: {replicas: 3}", "multiple of 3"),
         ("env: {name: gymnasium, id: x, num_envs: 2, workers: 3}", "3 workers are more"),
         ("callbacks:\n- a:B\n- {x: 1, y: 2}\n", r"line 3: callbacks.1.name: .*required"),

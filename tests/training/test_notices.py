@@ -48,7 +48,7 @@ def idle(spec, config, kind=None):
         ),
         ("iddpg", DISCRETE, {"temperature": 2}, {"noise": 0.5}),
         ("iddpg", CONTINUOUS, {"noise": 0.5, "epsilon_end": 0.5}, {"temperature": 2}),
-        ("central_v", CONTINUOUS, {}, {"epsilon_start": 0.5}),
+        ("central_v", CONTINUOUS, {}, {"epsilon_start": 0.5, "eval__reuse_envs": True}),
         ("coma", ALONE, {}, {"env__team_reward": "sum", "network__agent_id": False}),
     ],
 )
@@ -75,7 +75,7 @@ def test_no_shipped_config_has_such_a_key_even_as_a_run_saves_it(name, tmp_path)
     (tmp_path / "config.yaml").write_text(dump_config(tfcf.load_config(name)))
     config = tfcf.load_config(tmp_path / "config.yaml")
     spec = CONTINUOUS if "pendulum" in name else DISCRETE
-    if config.env.name == "gymnasium":
+    if "pendulum" in name or "cartpole" in name:
         spec = dataclasses.replace(spec, agents=spec.agents[:1])
     assert not idle(spec, config)
 

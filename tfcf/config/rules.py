@@ -36,11 +36,16 @@ def idle_env_keys(env: EnvConfig) -> dict[str, str]:
         "id": (env.name in _NEEDS_ID, "env.name pettingzoo, gymnasium, lbf or rware"),
         "workers": (stepped_in_python, "environments that are stepped in Python"),
         "timeout": (stepped_in_python, "environments that are stepped in Python"),
+        **dict.fromkeys(
+            ("team", "opponents", "channels", "state"),
+            (env.name in ("pettingzoo", "gymnasium"), "env.name pettingzoo or gymnasium"),
+        ),
     }
+    defaults = EnvConfig()
     return {
         key: purpose
         for key, (applies, purpose) in uses.items()
-        if not applies and getattr(env, key) != EnvConfig.model_fields[key].default
+        if not applies and getattr(env, key) != getattr(defaults, key)
     }
 
 

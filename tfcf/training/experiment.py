@@ -28,8 +28,8 @@ from tfcf.learners.factory import require_learner
 from tfcf.learners.generators import Generators
 from tfcf.training.callback import Callback
 from tfcf.training.diagnosis import explain_weights
-from tfcf.training.hooks import checked_metrics, make_callbacks
-from tfcf.training.logbook import Logbook, choose_folder
+from tfcf.training.hooks import checked_metrics, make_callbacks, receive_batches
+from tfcf.training.logbook import Logbook, choose_folder, stored_spaces
 from tfcf.training.pipeline import Pipeline
 
 # How the collectors report a NaN that comes from the policy, and not from the environment.
@@ -94,7 +94,10 @@ class Experiment:
             callbacks = make_callbacks(config.callbacks, callbacks)
             peers = cleanup.enter_context(joined(config.distribute.replicas))
             folder = choose_folder(config, out, resume, peers)
-            self._pipeline = Pipeline(config, learner, env, source, peers)
+            saved = stored_spaces(config, folder if resume else None, peers)
+            self._pipeline = Pipeline(
+                config, learner, env, source, peers, saved, receive_batches(callbacks)
+            )
             cleanup.callback(self._pipeline.close)
             self._book = Logbook(self._pipeline, callbacks, started)
             cleanup.callback(self._book.close)

@@ -39,6 +39,16 @@ def _warn_of_unknown_hooks(kind: type[Callback]) -> None:
             logging.warning(message, kind.__name__, name, nearest)
 
 
+def receive_batches(callbacks: Sequence[Callback]) -> bool:
+    return any(_listeners(callbacks, hook) for hook in ("on_rollout_end", "on_update_start"))
+
+
+def _listeners(callbacks: Sequence[Callback], hook: str) -> list[Callable[..., Any]]:
+    """Only hooks that are overridden, so that no data is fetched for nobody."""
+    methods = [getattr(callback, hook) for callback in callbacks]
+    return [m for m in methods if getattr(m, "__func__", None) is not getattr(Callback, hook)]
+
+
 class Hooks:
     def __init__(
         self, callbacks: Sequence[Callback], progress: Progress, replicas: Replicas
@@ -46,9 +56,7 @@ class Hooks:
         self.callbacks, self.progress, self.replicas = callbacks, progress, replicas
 
     def listeners(self, hook: str) -> list[Callable[..., Any]]:
-        """Only hooks that are overridden, so that no data is fetched for nobody."""
-        methods = [getattr(callback, hook) for callback in self.callbacks]
-        return [m for m in methods if getattr(m, "__func__", None) is not getattr(Callback, hook)]
+        return _listeners(self.callbacks, hook)
 
     def notify(self, hook: str, *arguments: Any) -> None:
         for listener in self.listeners(hook):

@@ -25,7 +25,7 @@ def idle_keys(learner: Learner) -> list[str]:
     for key, value in _changed(learner).items():
         section, name = key.split(".")
         if key in overruled:
-            reason = overruled[key]
+            reason: str | None = overruled[key]
         elif key in _ALWAYS_USED or (type(getattr(config, section)), name) in learner._keys_read:
             continue
         elif key in for_trainer:
@@ -45,7 +45,7 @@ def has_own_phases(learner: Learner) -> bool:
 def _changed(learner: Learner) -> dict[str, Any]:
     config = learner.config
     of_job, changed = job_defaults(config.env, type(config.learner)), {}
-    for section in ("env", "learner", "network", "replay"):
+    for section in ("env", "learner", "network", "replay", "eval"):
         values = getattr(config, section)
         for name, value in values:
             key, default = f"{section}.{name}", type(values).model_fields[name].default
@@ -92,7 +92,7 @@ def _used_by_trainer(learner: Learner) -> dict[str, str | None]:
 
 def _overruled(learner: Learner) -> dict[str, str]:
     """Keys that are read, but that change nothing in this run, and why."""
-    network, spec = learner.config.network, learner.spec
+    env, network, spec = learner.config.env, learner.config.network, learner.spec
     rows = [
         (
             spec.num_agents == 1,
@@ -114,6 +114,8 @@ def _overruled(learner: Learner) -> dict[str, str]:
             ("learner.epsilon_start", "learner.epsilon_end", "learner.epsilon_steps"),
             "this learner draws only discrete choices at random",
         ),
+        (env.is_tensor_task, ("eval.reuse_envs",), "a tensor task is not stepped in Python"),
+        (not env.team, ("env.opponents",), "no env.team is picked, so every agent learns"),
         (network.blind, ("network.encoder", "network.entities"), "network.blind is set"),
         (network.critic, ("network.critic_hidden",), "network.critic replaces those layers"),
     ]

@@ -57,6 +57,22 @@ def choose_folder(
     return RunFolder(peers.from_chief(lambda: str(RunFolder.choose(config, out, resume).path)))
 
 
+def stored_spaces(config: Config, resumed: RunFolder | None, peers: Peers) -> dict[str, Any]:
+    """The `saved` of a `Runner`: how the environment was read for any weights to be loaded."""
+
+    def read() -> dict[str, Any]:
+        if resumed and resumed.has_progress:
+            folder, keys = resumed, ["codec", "spec"]
+        elif config.train.init_from:
+            folder, keys = RunFolder.existing(config.train.init_from), ["codec"]
+        else:
+            return {}
+        header = checkpoints.load_newest(folder.checkpoints, "learner/").header
+        return {key: header[key] for key in keys}
+
+    return peers.from_chief(read)
+
+
 class Logbook:
     """Every worker makes the same calls, and only the chief writes and prints.
 
@@ -93,20 +109,22 @@ class Logbook:
         self.notices.at_start()
         # Callbacks may write files from the start.
         if folder or self.hooks.callbacks:
-            folder = self._open(folder, resume, restores)
+            self._open(folder, resume, restores)
         try:
             self.hooks.notify("on_run_start")
         except Exception:
-            if folder and self.is_chief and not resume:
-                folder.vacate()
+            if self.folder and self.is_chief and not resume:
+                self.folder.vacate()
             raise
-        if folder and not self.progress.env_steps:
+        if self.folder and not self.progress.env_steps:
             self.save()
         self.clock.count_from(self.progress.env_steps)
 
     def count(self, rollout: Rollout) -> None:
         self.progress.env_steps += rollout.steps
         self.window.episodes += rollout.episodes
+        for returns in rollout.agent_returns:
+            self.window.add(returns)
         if rollout.dropped:
             self.loop.dropped_episodes += rollout.dropped
             logging.warning("A game restarted; %d episodes dropped.", self.loop.dropped_episodes)
