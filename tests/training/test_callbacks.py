@@ -161,6 +161,7 @@ def wandb(tmp_path, monkeypatch):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
     module = pytest.importorskip("wandb")
     yield module
+    module.setup().finish_all_active_runs()
     module.teardown()
 
 
@@ -195,7 +196,7 @@ def test_wandb_can_be_told_where_to_go_on_from(tmp_path, wandb, option):
     callback.on_run_start(
         SimpleNamespace(is_chief=True, env_steps=8, run_dir=tmp_path, description=description)
     )
-    assert wandb.run.config["_wandb"]["branch_point"] == {"run_id": "earlier", "step": 3}
+    assert getattr(wandb.run.settings, option).run == "earlier"
     assert (callback.id == "earlier") == (option == "resume_from")
 
 
