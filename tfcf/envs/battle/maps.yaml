@@ -74,6 +74,12 @@
   allies: [{at: [9, 16], units: {stalker: 3}}]
   enemies: [{at: [23, 16], units: {zealot: 3}}]
   attack_point: [9, 16]
+3s_vs_4z:
+  limit: 200
+  terrain: square
+  allies: [{at: [9, 16], units: {stalker: 3}}]
+  enemies: [{at: [23, 16], units: {zealot: 4}}]
+  attack_point: [9, 16]
 3s_vs_5z:
   limit: 250
   terrain: square
@@ -115,6 +121,12 @@ corridor:
   terrain: corridor
   allies: [{at: [19.04, 19.12], units: {zealot: 6}}]
   enemies: [{at: [27.91, 28.24], units: {zergling: 24}}]
+  attack_point: [4.47, 4.33]
+so_many_baneling:
+  limit: 100
+  terrain: diagonal
+  allies: [{at: [11.47, 12.02], units: {zealot: 7}}]
+  enemies: [{at: [27.91, 28.24], units: {baneling: 32}}]
   attack_point: [4.47, 4.33]
 2c_vs_64zg:
   limit: 400
