@@ -56,7 +56,8 @@ def test_units_start_on_free_ground(name):
 
 
 def test_every_shipped_battle_config_varies_its_starts():
-    battles = [c.env for c in map(tfcf.load_config, sources.shipped_configs())]
+    envs = [config.env for config in map(tfcf.load_config, sources.shipped_configs())]
+    battles = [env for env in envs if env.backend == "builtin"]
     assert {env.start for env in battles if env.name == "smac"} == {"varied"}
 
 

@@ -9,10 +9,13 @@ import psutil
 import pytest
 from odd_envs import play, same, survivors
 
+from tfcf.config import load_config
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.host import HostStep
 from tfcf.envs.inspection import inspect_env
 from tfcf.envs.make_host import make_host_envs
+from tfcf.envs.starcraft.advice import usage_error
+from tfcf.envs.starcraft.games import MOST_RESTARTS
 from tfcf.errors import RunError, UsageError
 
 STOP, ATTACK = 1, 6
@@ -92,19 +95,50 @@ def test_a_cut_episode_is_dropped_and_play_goes_on(tmp_path, fault, cause):
     ("fault", "message"),
     [
         ("restart", "restarted 3 times"),
+        ("second_reset", "(?s)restarted 3 times.*failed to reset"),
         ("raise", r"(?s)in strike.*a bug in the backend"),
         ("nan", "agent_0': observation holds nan"),
     ],
 )
 def test_lasting_failures_end_the_run(tmp_path, fault, message):
     with faulty(tmp_path, fault, lasting=True) as envs, pytest.raises(RunError, match=message):
-        play(envs, 10)
+        play(envs, 30)
+
+
+@pytest.mark.filterwarnings("ignore:The game of")
+def test_restarts_are_forgiven_once_a_game_has_gone_from_one_episode_to_the_next(tmp_path):
+    with faulty(tmp_path, "restart") as envs:
+        envs.reset([0])
+        for _ in range(MOST_RESTARTS + 1):
+            (tmp_path / "fuse").touch()
+            steps = [envs.step(np.full((1, 2), ATTACK)) for _ in range(5)]
+            assert [step.dropped[0] for step in steps] == [0, 1, 0, 0, 0]
+
+
+def test_many_games_are_warned_of_and_the_games_own_config_has_few(caplog, monkeypatch):
+    env = load_config("coma_starcraft2").env
+    monkeypatch.setattr("tfcf.envs.starcraft.games._MANY_GAMES", env.num_envs)
+    with games(env.num_envs):
+        assert (env.backend, env.num_envs, caplog.text) == ("starcraft2", 8, "")
+    with games(9):
+        assert "launch 9 copies of StarCraft II" in caplog.text
+
+
+def test_smacv2_is_not_advised_to_play_smacs_own_maps():
+    settings = {"backend": "smacv2", "map": "2s3"}
+    message = str(usage_error("unknown_map", ["2s3z", "10gen_zerg"], settings, "python"))
+    assert "10gen_zerg" in message and "2s3z" not in message
 
 
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"backend": "smacv2"}, r"(?s)pip install git\+.*oxwhirl/smacv2.*env.python="),
+        (
+            {"backend": "smacv2", "map": "10gen_zerg"},
+            r"(?s)pip install git\+.*oxwhirl/smacv2.*env.python=",
+        ),
+        ({"backend": "smacv2"}, "3m is one of SMAC's own.*starcraft2.*10gen_protoss"),
+        ({"backend": "smacv2", "map": "So_Many_Baneling"}, "one of SMAC's own"),
         ({"python": "no/such/python"}, "env.python.*not a program"),
         ({"python": "false"}, "exited with code 1"),
         ({"map": "8m"}, "no map '8m'"),

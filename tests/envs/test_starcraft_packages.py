@@ -102,5 +102,6 @@ def test_smac_up_to_the_launch_of_the_game(backend, name, sizes, tmp_path, monke
         assert spec.entities == built_in.spec.entities
         with pytest.raises(UsageError, match="StarCraft II was not found"):
             envs.reset([0])
-    with pytest.raises(UsageError, match="Did you mean '2s3z'"):
-        games(backend, "2s3")
+    meant = "2s3z" if backend == "starcraft2" else "10gen_zerg"
+    with pytest.raises(UsageError, match=f"Did you mean '{meant}'"):
+        games(backend, meant[:-1])

@@ -45,6 +45,8 @@ class StarCraft2Env:
             raise FileNotFoundError(2, "No such file or directory", "StarCraftII/Versions")
         if self.fault == "no_map":
             raise ValueError("Map SMAC_Maps/3m.SC2Map not found in StarCraftII/Maps.")
+        if self.fault == "second_reset" and self.game is not None:
+            raise TimeoutError("The map did not empty.")
         if self.game is None:
             print("Launching SC2")
             self.game = subprocess.Popen(["sleep", "600"])
@@ -54,7 +56,8 @@ class StarCraft2Env:
     def step(self, actions):
         assert all(legal[a] for legal, a in zip(self.get_avail_actions(), actions))  # noqa: B905
         self.steps += 1
-        if self.steps == 2 and self.fuse and Path(self.fuse).exists():
+        lit = self.fuse and Path(self.fuse).exists() and self.fault != "second_reset"
+        if self.steps == 2 and lit:
             if not self.lasting:
                 Path(self.fuse).unlink()
             if self.fault == "restart":

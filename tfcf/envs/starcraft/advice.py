@@ -3,6 +3,7 @@
 import difflib
 from typing import Any
 
+from tfcf.envs.battle.maps import map_names
 from tfcf.errors import UsageError
 
 _REPOSITORIES = {
@@ -38,6 +39,8 @@ def usage_error(kind: str, details: Any, settings: dict[str, Any], python: str) 
     elif kind == "no_map_file":
         problem = f"StarCraft II lacks the map's file ({details}). {_get_maps(backend)}"
     elif kind == "unknown_map":
+        if backend == "smacv2":  # It lists SMAC's own maps too, but cannot play them.
+            details = [name for name in details if name not in map_names()]
         problem = f"it has no map {settings['map']!r}.{_nearest(settings['map'], details)}"
         problem += f" Set env.map to one of {', '.join(details)}." if details else ""
     else:

@@ -78,7 +78,8 @@ class StarCraft:
         info = self.env.get_env_info()
         names = ("n_agents", "n_actions", "obs_shape", "state_shape", "episode_limit")
         sizes: dict[str, Any] = {name: int(info[name]) for name in names}
-        if self.is_v1 and self.kwargs.get("obs_timestep_number"):  # SMAC forgets to count it.
+        # SMAC counts a slot that stays zero, and then appends the time without counting it.
+        if self.is_v1 and self.kwargs.get("obs_timestep_number"):
             sizes["obs_shape"] += 1
         if self.kwargs.get("obs_instead_of_state"):
             sizes["state_shape"] = sizes["n_agents"] * sizes["obs_shape"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from absl import logging
 
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.battle.known import known_battle
@@ -22,8 +23,9 @@ from tfcf.envs.starcraft.settings import game_settings, interpreter
 from tfcf.errors import RunError, UsageError
 from tfcf.spec import AgentSpec, EnvSpec
 
-# Restarts of one game, with no whole episode between them, after which the run gives up.
+# Restarts of one game, with no whole episode and reset between them, after which the run gives up.
 MOST_RESTARTS = 3
+_MANY_GAMES = 16
 _NOTES = {"smaclite": "This is SMAClite: its scores are not StarCraft II scores."}
 _NO_VARIED_STARTS = "The game places the units itself, so env.start has no effect here."
 
@@ -70,6 +72,13 @@ class GameEnvs:
     def __init__(self, env: EnvConfig, num_envs: int) -> None:
         self.num_envs = num_envs
         self._python, self._settings = interpreter(env), game_settings(env)
+        if num_envs > _MANY_GAMES and env.backend != "smaclite":
+            logging.warning(
+                "About to launch %d copies of StarCraft II, one for each environment. Unless this "
+                "machine has the cores and the memory, lower env.num_envs, as the config "
+                "coma_starcraft2 does.",
+                num_envs,
+            )
         self._games: list[_Game] = []
         self._lite: LiteLayout | None = None
         try:
@@ -176,12 +185,12 @@ class GameEnvs:
             raise usage_error(kind, value, self._settings, self._python)
         elif game.restarts == MOST_RESTARTS:
             raise RunError(
-                f"{name} was restarted {MOST_RESTARTS} times without finishing an episode, and "
-                f"then it {value}"
+                f"{name} was restarted {MOST_RESTARTS} times without getting from one episode to "
+                f"the next, and then it {value}"
             )
         else:
             warnings.warn(f"{name} is being restarted, because it {value}", stacklevel=1)
-            game.restarts += 1
+            game.restarts, game.over = game.restarts + 1, False
             self._out.dropped[game.row] = True
             if kind == "lost":
                 game.replace_process()
@@ -206,6 +215,9 @@ class GameEnvs:
         out.legal[row, :, NO_OP] |= ~out.present[row]
         out.observations[row, ~out.present[row]] = 0
         if not outcome:
+            # Only now, or a game that fails at every reset would be relaunched for ever.
+            if game.over:
+                game.restarts = 0
             out.first[row], game.over = True, False
             return
         reward, ended, timed_out, out.won[row] = outcome
@@ -216,8 +228,6 @@ class GameEnvs:
         out.terminated[row] = ended and not timed_out
         out.truncated[row] = timed_out or (not ended and game.steps >= self._limit)
         game.over = ended or game.steps >= self._limit
-        if game.over:
-            game.restarts = 0
 
 
 def _unpack(packed: bytes, shape: tuple[int, ...], row: int, field: str) -> np.ndarray:

@@ -61,6 +61,13 @@ def game_settings(env: EnvConfig) -> dict[str, Any]:
 
 def _smacv2_settings(name: str, kwargs: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The package's name for the map, and its arguments with the benchmark's as defaults."""
+    if name in map_names():
+        # SMACv2 waits for an empty map after each episode, and these maps refill themselves.
+        raise UsageError(
+            f"env.map: {name} is one of SMAC's own maps, on which smacv2 hangs after each episode. "
+            "Set env.backend to starcraft2, or env.map to a scenario such as protoss_5_vs_5 or to "
+            f"one of {', '.join(f'10gen_{race}' for race in RACES)}."
+        )
     own = kwargs.get("capability_config", {})
     if not isinstance(own, dict):
         raise UsageError(f"env.kwargs.capability_config must be a mapping, not {own!r}.")
