@@ -129,3 +129,22 @@ def test_a_gradient_penalty_has_the_gradient_that_autodiff_gives_for_plain_cells
         ours = tf.function(ours, jit_compile=mode == "xla", autograph=False)
     for found, expected in zip(ours(inputs), gradients(plain_unroll, inputs), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_tape_outside_xla_gets_the_loops_own_gradient(persistent):
+    core, inputs = Gru(3), tf.random.stateless_normal([3, 2, 3], [0, 0])
+    weights = Weights(*map(tf.convert_to_tensor, (core.kernel, core.bias, core.recurrent_kernel)))
+
+    def states(run, inputs):
+        return run(core, inputs, tf.ones([3, 2, 1]), tf.zeros([2, 3]), weights)
+
+    def gradient(function):
+        with tf.GradientTape(persistent) as tape:
+            tape.watch(inputs)
+            total = tf.reduce_sum(function(inputs))
+        return tape.gradient(total, inputs)
+
+    compiled = tf.function(functools.partial(states, unroll), jit_compile=True, autograph=False)
+    expected = gradient(functools.partial(states, plain_unroll))
+    np.testing.assert_allclose(gradient(compiled), expected, atol=1e-5)

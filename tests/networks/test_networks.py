@@ -82,6 +82,18 @@ def test_a_normalizer_holds_the_moments_of_all_that_it_was_shown():
     np.testing.assert_allclose(normalizer.denormalize(scaled), seen, rtol=1e-5)
 
 
+def test_agents_pool_their_moments_without_a_product_that_a_gpu_would_round():
+    normalizer = Normalizer((3, 2), pool=np.float32([[1, 0, 1], [0, 1, 0], [1, 0, 1]]))
+    values, mask = np.random.default_rng(0).normal(50, 1, (40, 3, 2)), np.ones((40, 3, 1), bool)
+    observe = tf.function(lambda: show(normalizer, values, mask), autograph=False)
+    observe()
+    groups = [values[:, agents].reshape(-1, 2) for agents in ([0, 2], [1], [0, 2])]
+    np.testing.assert_allclose(normalizer.mean, [x.mean(0) for x in groups], rtol=1e-5)
+    np.testing.assert_allclose(normalizer.variance, [x.var(0) for x in groups], rtol=5e-3)
+    kinds = [op.type for op in observe.get_concrete_function().graph.get_operations()]
+    assert not [kind for kind in kinds if "MatMul" in kind or kind == "Einsum"]
+
+
 def test_old_statistics_fade_at_the_least_rate():
     normalizer = Normalizer(min_rate=0.25)
     show(normalizer, np.zeros(1000), np.ones(1000, bool))

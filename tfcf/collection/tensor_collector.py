@@ -130,9 +130,8 @@ class TensorCollector(Collector):
             name: tf.TensorArray(like.dtype, time_steps, element_shape=like.shape)
             for name, like in likes.items()
         }
-        _, carry, records = tf.while_loop(
-            lambda t, *_: t < time_steps, advance, (0, start, empty), maximum_iterations=time_steps
-        )
+        # With `maximum_iterations` XLA could not count the turns, and would wait for a GPU at each.
+        _, carry, records = tf.while_loop(lambda t, *_: t < time_steps, advance, (0, start, empty))
         whole = {
             name: tf.ensure_shape(records[name].stack(), [time_steps, *like.shape])
             for name, like in likes.items()

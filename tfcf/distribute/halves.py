@@ -60,5 +60,4 @@ class HalvedLoops(LoopRunner):
     def run(self, name: Hashable, loop: Callable[..., Any], *arguments: Any) -> Any:
         if name not in self._programs:
             self._programs[name] = tf.function(loop, jit_compile=True, autograph=False)
-        # The loops bring their own gradients. A tape that saw an argument would trace another.
-        return self._programs[name](*tf.nest.map_structure(tf.stop_gradient, arguments))
+        return self._programs[name](*arguments)

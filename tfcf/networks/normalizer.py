@@ -45,7 +45,7 @@ class Normalizer(keras.layers.Layer):
         squares, _ = weighted(offsets * offsets, mask)
         leading = list(range(len(values.shape) - len(self.mean.shape)))
         sums = tf.stack([tf.reduce_sum(x, leading) for x in (weights, products, squares)])
-        sums = sums if self.pool is None else tf.matmul(self.pool, sums)
+        sums = sums if self.pool is None else _pooled(sums, self.pool)
         replica_sums.get().defer(self._absorb, tf.stop_gradient(sums))
 
     def _absorb(self, sums: tf.Tensor) -> None:
@@ -62,3 +62,10 @@ class Normalizer(keras.layers.Layer):
 
     def _std(self) -> tf.Tensor:
         return tf.maximum(tf.sqrt(self.variance), self.min_std)
+
+
+def _pooled(sums: tf.Tensor, pool: np.ndarray) -> tf.Tensor:
+    """`pool @ sums`. A GPU may round a matrix product to 10 bits, too few for a variance."""
+    groups, group_of = np.unique(pool, axis=0, return_inverse=True)
+    by_group = tf.reduce_sum(sums[:, None] * groups[:, :, None], 2)
+    return tf.gather(by_group, group_of.ravel(), axis=1)

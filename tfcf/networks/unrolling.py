@@ -81,7 +81,9 @@ def _with_backward_pass(cell: Cell, keep: tf.Tensor) -> Callable[..., tf.Tensor]
 
     def run(loop: Callable[..., Any], *arguments: Any) -> Any:
         name = (loop, type(cell), cell.units)
-        return runner.run(name, functools.partial(loop, cell), keep, *arguments)
+        # The loops bring their own gradients. Autodiff would add others that XLA cannot compile.
+        detach = functools.partial(tf.nest.map_structure, tf.stop_gradient)
+        return detach(runner.run(name, functools.partial(loop, cell), *detach((keep, *arguments))))
 
     @tf.custom_gradient
     def forward(*sources: tf.Tensor) -> Any:
@@ -181,9 +183,8 @@ def _scan(
 
     # Each step is stored flat, because XLA copies narrow rows one number at a time.
     empty = [tf.TensorArray(x.dtype, steps, element_shape=[x.shape.num_elements()]) for x in like]
-    _, carried, arrays = tf.while_loop(
-        lambda count, *_: count < steps, body, (0, start, empty), maximum_iterations=steps
-    )
+    # With `maximum_iterations` XLA could not count the turns, and would wait for a GPU at each.
+    _, carried, arrays = tf.while_loop(lambda count, *_: count < steps, body, (0, start, empty))
     pairs = zip(arrays, like, strict=True)
     return carried, tuple(tf.reshape(array.stack(), [steps, *x.shape]) for array, x in pairs)
 
