@@ -1,4 +1,4 @@
-# `make run` and `make test` need only Python 3.10+ and make.
+# `make run` and `make test` need only Python 3.11+ and make.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

@@ -5,9 +5,9 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 EXTRAS = {
-    "mpe": ["mpe2>=1.1"],
+    "mpe": ["mpe2>=1.2"],
     "report": ["matplotlib>=3.8"],
-    "wandb": ["wandb>=0.18"],
+    "wandb": ["wandb>=0.19.10"],
 }
 # CUDA is left out of `all`: it is gigabytes, and of no use without an NVIDIA GPU.
 EXTRAS["all"] = sorted({package for extra in EXTRAS.values() for package in extra})
@@ -31,16 +31,17 @@ setup(
     description="Cooperative multi-agent reinforcement learning in TensorFlow 2",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.10",
+    python_requires=">=3.11",
     packages=[*find_packages(include=["tfcf", "tfcf.*"]), "tfcf.configs"],
     package_dir={"tfcf.configs": "configs"},
     package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed"]},
+    # tfcf uses a few private parts of TensorFlow and Keras. Raise their caps once the tests pass.
     install_requires=[
         "absl-py>=2.1",
         "cloudpickle>=2.2",
         "filelock>=3.12",
         "gymnasium>=1.1",
-        "keras>=3.10",
+        "keras>=3.10,<4",
         "numpy>=1.26",
         "pettingzoo>=1.25",
         "pillow>=10.1",
@@ -49,7 +50,7 @@ setup(
         "rich>=13",
         "ruamel.yaml>=0.18",
         "tensorboard",
-        "tensorflow>=2.20",
+        "tensorflow>=2.20,<2.23",
         "tensorflow-probability[tf]>=0.25",
     ],
     extras_require=EXTRAS,
