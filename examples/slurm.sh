@@ -10,6 +10,9 @@
 # SIGTERM two minutes before the limit leaves time for a checkpoint.
 #SBATCH --signal=TERM@120
 
+# A job that was submitted from an interactive shell inherits this, and would train alone.
+unset SLURM_PTY_PORT
+
 out=$1
 shift
 [ -f "$out/config.yaml" ] && set -- "$@" --resume

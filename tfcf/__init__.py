@@ -13,6 +13,11 @@ from tfcf.version import __version__ as __version__
 # TensorFlow reads these once, on import. A user's own setting wins.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# Otherwise the first op takes nearly all of each GPU's memory. Unlike `set_memory_growth`, this
+# leaves the user free to make logical devices, and works until TensorFlow first runs.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+# It outranks keras.json, which may name another backend for the user's other work.
+os.environ["KERAS_BACKEND"] = os.environ.get("KERAS_BACKEND") or "tensorflow"
 # With plain malloc, every update maps its scratch memory afresh and waits for the page faults.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**22))

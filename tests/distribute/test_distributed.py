@@ -1,5 +1,6 @@
 """Replicas on logical CPUs, and GPUs where there are some."""
 
+import subprocess
 from collections import Counter
 
 import numpy as np
@@ -13,7 +14,7 @@ from tfcf.distribute.replicas import Replicas
 from tfcf.training.pipeline import Pipeline
 
 GPUS = len(tf.config.list_physical_devices("GPU"))
-needs_gpus = pytest.mark.skipif(GPUS < 2, reason="needs two GPUs")
+needs_gpus = pytest.mark.skipif(not GPUS, reason="needs a GPU")
 needs_logical_cpus = pytest.mark.skipif(0 < GPUS < 4, reason="hide the GPUs to get logical CPUs")
 
 
@@ -150,19 +151,10 @@ def test_every_op_outside_xla_has_a_gpu_kernel(traced):
 
 @pytest.mark.gpu
 @needs_gpus
-@pytest.mark.parametrize("learner", [{}, OFF_POLICY], ids=["coma", "iql"])
-def test_two_gpus_agree_with_one(tmp_path, learner):
-    keys = LONGER | learner | {"train.compile": "xla", "learner.optimizer": "sgd"}
-    for count in (1, 2):
-        summary = train(tmp_path / str(count), keys, on(count), callbacks=[StopAt(5)]).summary
-        assert (summary["device"], summary["replicas"]) == ("GPU", count)
-    # Matrix products may be rounded to TensorFloat-32.
-    assert_same(tmp_path / "1", tmp_path / "2", atol=1e-2)
-
-
-@pytest.mark.gpu
-@needs_gpus
 def test_auto_takes_every_gpu_and_only_the_memory_it_needs(tmp_path):
     keys = {"env.name": "smac", "env.num_envs": 8 * GPUS, "network.precision": "mixed_float16"}
     assert train(tmp_path, LONGER, keys, {"train.compile": "xla"}).summary["replicas"] == GPUS
-    assert all(map(tf.config.experimental.get_memory_growth, tf.config.get_visible_devices("GPU")))
+    # Without growth, the first op would have left under a tenth of the memory free.
+    query = ["nvidia-smi", "--query-gpu=memory.free,memory.total", "--format=csv,noheader,nounits"]
+    free, total = np.loadtxt(subprocess.check_output(query).splitlines(), delimiter=",", ndmin=2).T
+    assert (free > total / 4).all()

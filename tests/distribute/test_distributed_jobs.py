@@ -84,7 +84,8 @@ def test_two_workers_lose_one_and_resume_to_the_same_weights(alone, tmp_path):
         :2
     ]
     command, ports = [sys.executable, "-m", "tfcf.run", *config], free_ports()
-    first, second = (slurm("127.0.0.1", 2, 0, task, TFCF_PORT=str(ports[0])) for task in (0, 1))
+    variables = {"TFCF_PORT": str(ports[0]), "TF_CONFIG": ""}
+    first, second = (slurm("127.0.0.1", 2, 0, task, **variables) for task in (0, 1))
     with (
         started(command, tmp_path / "chief", first) as chief,
         started(command, tmp_path / "other", second | {"SIGNAL": "SIGKILL"}) as other,
@@ -139,11 +140,18 @@ def test_finding_the_cluster(environment, expected):
         (tf_config("worker", 0, worker=["a", "b"]), "'a' is not host:port"),
         (tf_config("worker", 0, worker=["a:1", "a:1"]), "listed twice"),
         ({"SLURM_STEP_NUM_TASKS": "2"}, "'SLURM_STEP_NODELIST' is not set"),
+        (slurm("a", 2, 0, 1, SLURM_PTY_PORT="4000", SLURM_PROCID="1"), "env -u SLURM_PTY_PORT"),
     ],
 )
 def test_a_bad_cluster_is_refused(environment, message):
     with pytest.raises(UsageError, match=message):
         find_cluster(environment)
+
+
+def test_an_interactive_slurm_shell_trains_alone_and_says_how_not_to(caplog):
+    assert find_cluster(slurm("a", 2, 0, 0, SLURM_PTY_PORT="4000", SLURM_PROCID="0")) is None
+    assert "Training alone" in caplog.text and "env -u SLURM_PTY_PORT" in caplog.text
+    assert find_cluster(tf_config("worker", 0, worker=["a:1", "b:1"]) | {"SLURM_PTY_PORT": "4000"})
 
 
 def test_workers_with_different_configs_are_refused():
@@ -153,10 +161,10 @@ def test_workers_with_different_configs_are_refused():
 
 
 def test_the_slurm_script_resumes_a_run_that_exists(tmp_path):
-    (tmp_path / "srun").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "srun").write_text('#!/bin/sh\necho "$@" $SLURM_PTY_PORT\n')
     (tmp_path / "srun").chmod(0o755)
     command = [ROOT / "examples" / "slurm.sh", tmp_path, "--config", "c"]
-    environment = {"PATH": f"{tmp_path}:{os.defpath}"}
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "SLURM_PTY_PORT": "4000"}
     assert subprocess.check_output(command, env=environment).endswith(b"--config c\n")
     (tmp_path / "config.yaml").touch()
     assert subprocess.check_output(command, env=environment).endswith(b"--config c --resume\n")

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from absl import logging
+
 from tfcf.errors import UsageError
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
@@ -24,7 +26,7 @@ def find_cluster(environment: Mapping[str, str]) -> Cluster | None:
         cluster = _from_tf_config(text)
     elif environment.get("SLURM_STEP_NUM_TASKS", "1") != "1":
         # Only `srun` sets this. A batch script's own process is alone, whatever was allocated.
-        cluster = _from_slurm(environment)
+        cluster = None if _in_slurm_shell(environment) else _from_slurm(environment)
     else:
         return None
     return cluster if cluster and len(cluster.addresses) > 1 else None
@@ -58,6 +60,20 @@ def _from_tf_config(text: str) -> Cluster | None:
         if addresses.count(address) > 1:
             raise refusal(f"{address} is listed twice")
     return Cluster(addresses, addresses.index(own[index]))
+
+
+def _in_slurm_shell(environment: Mapping[str, str]) -> bool:
+    """`srun --pty` gives its terminal to the first task, and the other tasks' shells exit."""
+    if not environment.get("SLURM_PTY_PORT"):
+        return False
+    advice = "For one job on all tasks, use: srun env -u SLURM_PTY_PORT python ..."
+    if environment.get("SLURM_PROCID", "0") != "0":
+        # An `srun` from that shell passed the variable on. Each task would repeat the first's run.
+        raise UsageError(
+            f"This task inherited SLURM_PTY_PORT, so the first one is training alone. {advice}"
+        )
+    logging.warning("Training alone, since SLURM_PTY_PORT marks an interactive shell. %s", advice)
+    return True
 
 
 def _from_slurm(environment: Mapping[str, str]) -> Cluster:

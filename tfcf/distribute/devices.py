@@ -5,7 +5,9 @@ import functools
 import os
 
 import tensorflow as tf
+from absl import logging
 
+from tfcf.distribute import nvidia
 from tfcf.distribute.affinity import usable_cores
 from tfcf.errors import UsageError
 
@@ -33,22 +35,18 @@ def add_threads_for_overlap() -> None:
 
 def local_devices(replicas: int | str) -> tuple[str, ...]:
     """This machine's devices for `distribute.replicas`."""
-    gpus = tf.config.get_visible_devices("GPU")
-    count = (len(gpus) or 1) if replicas == "auto" else int(replicas)
-    if gpus and count > len(gpus):
-        raise UsageError(
-            f"distribute.replicas: {count} asked for, but {len(gpus)} GPUs are visible."
-        )
-    # Both calls raise once TensorFlow has run; the devices are then as their user set them up.
-    with contextlib.suppress(RuntimeError, ValueError):
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
+    _warn_of_unusable_gpu()
+    gpus = sum(map(_logical_count, tf.config.get_visible_devices("GPU")))
+    count = (gpus or 1) if replicas == "auto" else int(replicas)
+    if gpus and count > gpus:
+        raise UsageError(f"distribute.replicas: {count} asked for, but {gpus} GPUs are visible.")
     cpu = tf.config.list_physical_devices("CPU")[0]
     if not gpus and len(tf.config.get_logical_device_configuration(cpu) or []) < count:
+        # It raises once TensorFlow has run; the devices are then as their user set them up.
         with contextlib.suppress(RuntimeError):
             logical = [tf.config.LogicalDeviceConfiguration()] * max(count, _SPARE_CPUS)
             tf.config.set_logical_device_configuration(cpu, logical)
-    if not gpus and len(tf.config.get_logical_device_configuration(cpu) or [cpu]) < count:
+    if not gpus and _logical_count(cpu) < count:
         raise UsageError(
             f"distribute.replicas: {count} logical CPUs cannot be made, because TensorFlow has "
             "already run in this process with fewer. Train before any other use of TensorFlow, or "
@@ -61,4 +59,27 @@ def local_devices(replicas: int | str) -> tuple[str, ...]:
 def make_strategy(devices: tuple[str, ...]) -> tf.distribute.Strategy:
     on_cpu = "CPU" in devices[0]
     reducer = tf.distribute.ReductionToOneDevice() if on_cpu else None
-    return tf.distribute.MirroredStrategy(list(devices), cross_device_ops=reducer)
+    # MirroredStrategy has no use for TF_CONFIG, but parses it, and fails even on a blank one.
+    cluster = os.environ.pop("TF_CONFIG", None)
+    try:
+        return tf.distribute.MirroredStrategy(list(devices), cross_device_ops=reducer)
+    finally:
+        if cluster is not None:
+            os.environ["TF_CONFIG"] = cluster
+
+
+def _logical_count(device: tf.config.PhysicalDevice) -> int:
+    return len(tf.config.get_logical_device_configuration(device) or [device])
+
+
+@functools.cache
+def _warn_of_unusable_gpu() -> None:
+    """TensorFlow's own warning is lost among the log lines that tfcf turns off."""
+    if tf.config.list_physical_devices("GPU") or nvidia.gpus_are_hidden():
+        return
+    if cause := nvidia.why_unusable(nvidia.ask_driver(), tf.test.is_built_with_cuda()):
+        logging.warning(
+            "Running on the CPU, because TensorFlow cannot use this machine's NVIDIA GPU. %s\n"
+            "`tfcf doctor` says more, and CUDA_VISIBLE_DEVICES=-1 chooses the CPU on purpose.",
+            cause,
+        )

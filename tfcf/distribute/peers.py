@@ -178,7 +178,9 @@ def _connect(cluster: Cluster, replicas: int | str) -> Peers:
             cluster_register_timeout_in_ms=1000 * _JOIN_SECONDS,
             heartbeat_timeout_in_ms=1000 * _HEARTBEAT_SECONDS,
         )
-        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+        strategy = tf.distribute.MultiWorkerMirroredStrategy(
+            resolver, communication(cluster, bool(gpus))
+        )
     except RuntimeError as error:
         raise UsageError(
             "The workers cannot be joined, because TensorFlow has already run in this process. "
@@ -190,6 +192,17 @@ def _connect(cluster: Cluster, replicas: int | str) -> Peers:
             f"{error.message.splitlines()[0]}"
         ) from error
     return Peers(count, cluster.rank, strategy)
+
+
+def communication(cluster: Cluster, on_gpus: bool) -> Any:
+    """TensorFlow sums with NCCL only if it is asked to, and else with its own slower ring."""
+    hosts = {address.rpartition(":")[0] for address in cluster.addresses}
+    # Workers on one machine may share a GPU, which NCCL refuses.
+    nccl = on_gpus and len(hosts) == len(cluster.addresses)
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    return tf.distribute.experimental.CommunicationOptions(
+        implementation=kinds.NCCL if nccl else kinds.AUTO
+    )
 
 
 def _require_free_port(address: str) -> None:

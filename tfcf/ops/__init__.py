@@ -2,10 +2,14 @@
 
 import tensorflow as tf
 
+from tfcf.ops.backend import require_keras_on_tensorflow
 from tfcf.ops.choices import counterfactual_advantage, legal_argmax, select
 from tfcf.ops.random import fold, gumbel, normal, uniform
 from tfcf.ops.reduce import masked_mean, standardize
 from tfcf.ops.returns import lambda_returns, n_step_returns
+
+# Everything that uses Keras imports this package.
+require_keras_on_tensorflow()
 
 # With oneDNN on, TensorFlow's "remapping" pass turns `maximum(x, c * x)` into a leaky ReLU. If x
 # came from an op with several outputs, such as `unstack`, it then reads the first one instead.
