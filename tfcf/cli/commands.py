@@ -13,6 +13,9 @@ from tfcf.config import load_config
 from tfcf.config.rules import require_env_id
 from tfcf.errors import RunError, UsageError
 
+# One for each family of learners. A battle is slow to compile, so only one of them plays it.
+MAIN_CONFIGS = ("coma_smac", "mappo_spread", "qmix_spread", "maddpg_spread")
+
 
 def run(flags: Namespace) -> None:
     """Train a team."""
@@ -83,6 +86,14 @@ def report(flags: Namespace) -> None:
 
     page, *beside = report(flags.folders, flags.to)
     print(f"Wrote {page}, and {len(beside)} figure and CSV files beside it.")
+
+
+def doctor(flags: Namespace) -> None:
+    """Name this machine's devices, and check that short runs agree on all of them."""
+    configs = {name: require_env_id(load_config(name)) for name in flags.config or MAIN_CONFIGS}
+    from tfcf.doctor import doctor
+
+    doctor(configs)
 
 
 def _saved_config(run_dir: str) -> Path:

@@ -98,6 +98,13 @@ def _build_parser() -> _Parser:
     report.add_argument(
         "--to", required=True, metavar="FILE.html", help="the page; figures and CSV go beside it"
     )
+
+    command(commands.doctor).add_argument(
+        "--config",
+        action="append",
+        metavar="FILE",
+        help=f"a config to try; may be repeated (default: {', '.join(commands.MAIN_CONFIGS)})",
+    )
     return parser
 
 
