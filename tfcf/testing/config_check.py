@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.config import Config
-from tfcf.envs.inspection import Inspection, _spec_lines, inspect_env, random_actions
+from tfcf.envs.inspection import Inspection, _spec_lines, inspect_envs, random_actions
 from tfcf.envs.task import Task
 from tfcf.errors import RunError
 from tfcf.learners.generators import Generators
@@ -38,7 +38,11 @@ def _problems(config: Config) -> list[str]:
         notices = Notices(pipeline)
         notices.at_start()
         notices.after_update()  # The dry run that built the layers has called what an update does.
-    lines, problems = inspect_env(config.env) if task is None else _inspect_task(task, config)
+        if pipeline.envs is not None:
+            # The run's own, since a simulator may allow no second instance.
+            lines, problems = inspect_envs(pipeline.envs.training, bool(config.env.team))
+    if task is not None:
+        lines, problems = _inspect_task(task, config)
     print(*lines, sep="\n", flush=True)
     try:
         failures = failed_checks(kind, config, spec)

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfcf.collection.saved_opponent import saved_opponent
 from tfcf.config import Config, load_config, override, with_learner
 from tfcf.distribute.devices import local_devices
 from tfcf.envs.make_host import make_host_envs
@@ -78,7 +79,8 @@ def _spec_for(kind: type[Learner], config: Config) -> EnvSpec:
         return small_spec("discrete" if "discrete" in kinds else kinds[0])
     if config.env.is_tensor_task:
         return make_task(config.env).spec
-    with contextlib.closing(make_host_envs(config.env, 1, None)) as envs:
+    opponent = saved_opponent(config.env)
+    with contextlib.closing(make_host_envs(config.env, 1, opponent=opponent)) as envs:
         return envs.spec
 
 

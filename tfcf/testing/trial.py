@@ -1,5 +1,6 @@
 """Two small updates on the probe task, to be run in different ways and compared."""
 
+import dataclasses
 import json
 import math
 from typing import Any
@@ -31,6 +32,8 @@ _OPTIMIZER: dict[str, Any] = {
 
 def trial_config(kind: type[Learner], config: Config, spec: EnvSpec) -> Config:
     """`config`'s learner and networks, small and eager, on a probe task with the spaces `spec`."""
+    # A Python environment leaves out a state that nothing reads, but a task must have one.
+    spec = dataclasses.replace(spec, state_size=spec.state_size or 1)
     schedule = kind(spec, config).schedule()
     length = _multiple(schedule.chunk_length or 1, _LEAST_LENGTH)
     rows = 2 * _multiple(schedule.minibatches, _LEAST_ROWS_A_REPLICA)
