@@ -12,12 +12,12 @@ learner:
   gamma: 0.99
   lr: 2e-3
   critic_lr: 3e-3
-  lr_decay_steps: 3_000_000
+  lr_decay_steps: 1_200_000
   td_lambda: 0.9
   target_rate: 0.5
   dueling: true
   return_share: 1.0
-  entropy: 0.08  # with little, the team settles on the blind policy: see docs/results.md
+  entropy: 0.04  # with little, the team settles on the blind policy: see docs/results.md
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000
@@ -27,8 +27,8 @@ network:
   critic_hidden: 64
   normalize_inputs: true
 train:
-  total_steps: 600_000  # later COMA gains, but the blind team catches up: see docs/results.md
+  total_steps: 1_200_000
   rollout_length: 32
 eval:
   episodes: 256
-  every: 150_000
+  every: 300_000
