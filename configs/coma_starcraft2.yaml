@@ -12,12 +12,12 @@ learner:
   gamma: 0.99
   lr: 7e-4
   critic_lr: 1e-3
-  lr_decay_steps: 3_000_000
+  lr_decay_steps: 1_200_000
   td_lambda: 0.9
   target_rate: 0.5
   dueling: true
   return_share: 1.0
-  entropy: 0.08
+  entropy: 0.04
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000
@@ -33,3 +33,4 @@ train:
 eval:
   episodes: 32
   every: 100_000
+  reuse_envs: true  # or evaluation would launch eight more games

@@ -14,10 +14,10 @@ from typing import Protocol
 import pytest
 
 import tfcf
-from tfcf.analysis.policy import Policy
 from tfcf.config import Config
 from tfcf.config.learners import BUILT_IN
 from tfcf.learners.loss import Tensors
+from tfcf.saved.policy import Policy
 from tfcf.training.callback import Progress
 from tfcf.training.trainer import Result
 

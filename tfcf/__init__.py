@@ -30,13 +30,13 @@ os.environ.setdefault(
 )
 
 if TYPE_CHECKING:
-    from tfcf.analysis.policy import load_policy
     from tfcf.batch import Batch
     from tfcf.collection.recorded import RecordedBatches
     from tfcf.collection.source import DataSource
     from tfcf.config import load_config
     from tfcf.learners.base import Learner
     from tfcf.learners.loss import Loss
+    from tfcf.saved.policy import load_policy
     from tfcf.training.callback import Callback
     from tfcf.training.experiment import Experiment
     from tfcf.training.trainer import train
@@ -63,7 +63,7 @@ _HOMES = {
     "Loss": "learners.loss",
     "RecordedBatches": "collection.recorded",
     "load_config": "config",
-    "load_policy": "analysis.policy",
+    "load_policy": "saved.policy",
     "train": "training.trainer",
 }
 _SUBMODULES = ("callbacks", "envs", "learners", "networks", "ops", "replay", "testing")

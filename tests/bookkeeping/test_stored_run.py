@@ -35,9 +35,11 @@ def test_it_resumes(tmp_path):
     assert summary["eval"] == SUMMARY["eval"]
 
 
-@pytest.mark.parametrize("name", ["qmix_branches", "mappo", "maddpg"])
+@pytest.mark.parametrize("name", ["qmix_branches", "mappo", "maddpg", "cameras"])
 def test_other_learners_evaluate_export_and_go_on_as_their_release_did(name, tmp_path):
-    """They have buffers, burn-in, branches, an LSTM, pending updates and a class that has moved."""
+    """They have buffers, burn-in, branches, an LSTM, pending updates, a class that has moved, and
+    an image that is read otherwise today, beside an agent without one.
+    """
     run = shutil.copytree(STORED.with_name(name), tmp_path / "run")
     assert evaluate(run) == pytest.approx(json.loads((run / "summary.json").read_text())["eval"])
     assert (export(run, tmp_path / "team") / "saved_model.pb").is_file()

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfcf.analysis.gif import gif_path, write_gif
-from tfcf.analysis.saved_run import SavedRun, is_importable
 from tfcf.collection.runner import Runner
 from tfcf.distribute.replicas import Replicas
 from tfcf.errors import UsageError
+from tfcf.saved.run import SavedRun, is_importable
 
 _MOST_PYTHON_ENVS = 8
 

@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfcf.analysis.graph_codec import GraphCodec
-from tfcf.analysis.saved_run import SavedRun
 from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
+from tfcf.saved.run import SavedRun
 from tfcf.step import Step
 from tfcf.version import __version__
 

@@ -5,6 +5,8 @@ import threading
 from types import FrameType
 from typing import Any
 
+from tfcf.envs import watchdog
+
 
 class Interruption:
     """A second Ctrl-C does not wait. Outside the main thread signals are left alone."""
@@ -20,12 +22,14 @@ class Interruption:
         return self
 
     def __exit__(self, *_: object) -> None:
+        watchdog.stopping.clear()
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def exception(self) -> BaseException:
         """What the signal would have done. It then counts as honoured."""
         number, self.signal = self.signal, None
+        watchdog.stopping.clear()
         if number == signal.SIGINT:
             return KeyboardInterrupt()
         return SystemExit(128 + signal.SIGTERM)
@@ -34,3 +38,4 @@ class Interruption:
         if self.signal == number == signal.SIGINT:
             raise KeyboardInterrupt
         self.signal = number
+        watchdog.hurry()  # The loop cannot honour it while it waits for an environment that hangs.

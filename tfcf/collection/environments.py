@@ -8,7 +8,6 @@ from typing import Any
 
 from absl import logging
 
-from tfcf.collection.saved_opponent import saved_opponent
 from tfcf.config import Config
 from tfcf.envs.host import CheckableEnvs, HostEnvs
 from tfcf.envs.make_host import make_host_envs
@@ -18,6 +17,7 @@ from tfcf.errors import RunError, UsageError
 from tfcf.learners import COMA, IAC, IDDPG, IPPO, IQL, MADDPG, MAPPO, VDN, CentralV
 from tfcf.learners.base import Learner
 from tfcf.ops.random import TRAINING
+from tfcf.saved.opponent import saved_opponent
 
 
 class Environments:

@@ -20,7 +20,7 @@ class RecordedBatches(DataSource):
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.paths = sorted(Path(folder).expanduser().glob("[0-9]*.npz"))
+        self.paths = sorted(p for p in Path(folder).expanduser().glob("*.npz") if p.stem.isdigit())
         if not self.paths:
             raise UsageError(
                 f"{folder} holds no recorded batches. Give the trajectories folder of a run that "

@@ -40,13 +40,15 @@ config = tfcf.load_config({"env": {"map": "2s3z"}}, {"train.total_steps": 100_00
 
 - Files and `--set` values are YAML 1.2, so `5e-4`, `2e6` and `2_000_000` are numbers. Unquoted
   `yes`, `no`, `on` and `off` are booleans, and `None` is null.
+- A `--set` value that YAML would cut short, as at ` #`, is refused: quote it.
 - Dotted keys reach into mappings and lists: `env.kwargs.size=5`, `callbacks.0.patience=3`.
 - Built-in names and choices may be in any letter case. Keys, ids and `module:Class` are exact.
 - `module:Class` imports and runs code from the working directory or the Python path, so trust a
   config as you would a script.
 - A callback is `name`, `{name: name, option: 1}` or `{name: {option: 1}}`.
 - When an override changes the learner or the environment, the file's keys that no longer apply are
-  dropped with a warning. Any other unknown, repeated or ineffective key is an error.
+  dropped with a warning. Any other unknown or repeated key is an error, as is one for another kind
+  of environment. A key that this run does not use gets a [warning](runs.md#warnings).
 - Files are UTF-8, or UTF-16 with a byte order mark, as editors save it. They hold at most 1 MB,
   and are indented with spaces or with tabs but not both.
 """

@@ -6,7 +6,7 @@ from tfcf.batch import Batch
 from tfcf.learners.base import Learner
 from tfcf.networks import encode_actions
 from tfcf.networks.layers import image_features
-from tfcf.spec import ImageShape
+from tfcf.spec import EnvSpec, ImageShape
 
 __all__ = ["joint_actions", "own_features", "team_features", "team_images"]
 
@@ -16,8 +16,9 @@ def own_features(learner: Learner, batch: Batch, features: tf.Tensor) -> tf.Tens
 
     Images reach the critic through those features, so they are left out unless the actor is blind.
     """
-    pixels = max(image_features(agent.images) for agent in learner.spec.agents)
-    seen = _observations(batch)[..., 0 if learner.config.network.blind else pixels :]
+    seen = _observations(batch)
+    if not learner.config.network.blind:
+        seen = _without_images(learner.spec, seen)
     if getattr(learner.settings, "critic_memory", True):
         return tf.concat([seen, features], -1)
     return seen
@@ -45,6 +46,16 @@ def team_images(learner: Learner) -> tuple[ImageShape, ...]:
 def joint_actions(learner: Learner, batch: Batch) -> tf.Tensor:
     """Every agent's encoded action, and zeros for an absent one, [T + 1, B, N, E]."""
     return tf.where(batch.alive[..., None], encode_actions(learner.spec, batch.entry_actions), 0.0)
+
+
+def _without_images(spec: EnvSpec, seen: tf.Tensor) -> tf.Tensor:
+    """[T + 1, B, N, O] -> what follows each agent's own images, padded to one width."""
+    pixels = [image_features(agent.images) for agent in spec.agents]
+    if len(set(pixels)) == 1 or spec.cuts_vectors:
+        return seen[..., max(pixels) :]
+    vectors = [seen[:, :, i, pixels[i] : a.observation_size] for i, a in enumerate(spec.agents)]
+    width = max(vector.shape[-1] for vector in vectors)
+    return tf.stack([tf.pad(x, [[0, 0], [0, 0], [0, width - x.shape[-1]]]) for x in vectors], 2)
 
 
 def _reads_state(learner: Learner) -> bool:

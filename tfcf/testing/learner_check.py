@@ -10,7 +10,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfcf.collection.saved_opponent import saved_opponent
 from tfcf.config import Config, load_config, override, with_learner
 from tfcf.distribute.devices import local_devices
 from tfcf.envs.make_host import make_host_envs
@@ -22,6 +21,7 @@ from tfcf.learners.factory import learner_class, require_learner
 from tfcf.learners.generators import Generators
 from tfcf.networks.actor import Actor
 from tfcf.networks.critic import Critic
+from tfcf.saved.opponent import saved_opponent
 from tfcf.spec import EnvSpec
 from tfcf.testing.garbage import with_garbage
 from tfcf.testing.probe import small_spec

@@ -290,6 +290,7 @@ class Experiment:
             finite = largest_weight(self.learner)[0] < math.inf
             # Other machines would have to take part in a checkpoint, and they do not know.
             if self.run_dir and finite and self._pipeline.replicas.peers.count == 1:
+                self._check_in()  # After a signal, this is the run's ordinary end.
                 self._book.save()
             raise
 

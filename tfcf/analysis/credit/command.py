@@ -9,12 +9,12 @@ import numpy as np
 from tfcf.analysis.credit.agreement import agreement
 from tfcf.analysis.credit.audit import audit
 from tfcf.analysis.credit.page import page
-from tfcf.analysis.saved_run import SavedRun
 from tfcf.bookkeeping.checkpoints import replacing
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.tasks import make_task
 from tfcf.errors import UsageError
 from tfcf.learners.factory import make_learner
+from tfcf.saved.run import SavedRun
 
 
 def credit(

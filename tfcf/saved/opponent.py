@@ -7,10 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfcf.analysis.policy import Policy, load_policy
 from tfcf.config.schema import EnvConfig
 from tfcf.envs.python.opponents import MakeOpponent, Opponent
 from tfcf.errors import UsageError
+from tfcf.saved.policy import Policy, load_policy
 
 
 def saved_opponent(env: EnvConfig) -> MakeOpponent | None:

@@ -9,11 +9,11 @@ import tiny_runs as tiny
 
 import tfcf
 from tfcf.analysis.evaluation import evaluate
-from tfcf.analysis.saved_run import SavedRun
 from tfcf.bookkeeping import checkpoints
 from tfcf.cli import main
 from tfcf.errors import UsageError
 from tfcf.imports import has_moved, import_object
+from tfcf.saved.run import SavedRun
 
 STORED = tiny.ROOT / "tests" / "stored_runs" / "coma"
 SCORES = json.loads((STORED / "summary.json").read_text())["eval"]
