@@ -16,8 +16,8 @@ learner:
   td_lambda: 0.9
   target_rate: 0.5
   dueling: true
-  return_share: 1.0
-  entropy: 0.04  # with little, the team settles on the blind policy: see docs/results.md
+  return_share: 1.0  # with 0, the team stays at the blind team's level
+  entropy: 0.04  # with twice as much it wins more, but a blind team can too: see docs/results.md
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000

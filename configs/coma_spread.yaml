@@ -13,7 +13,7 @@ learner:
   epsilon_start: 0
   epsilon_end: 0
   dueling: true
-  return_share: 1.0  # with the critic's Q alone, the team stalls between -18 and -22
+  return_share: 1.0  # with the critic's Q alone, the team stalls or collapses
 network:
   recurrent: none
   hidden: 64
