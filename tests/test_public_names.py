@@ -26,7 +26,16 @@ MODULES += (".errors", ".networks", ".ops", ".replay", ".testing")
 # Users get these from calls, and never construct them.
 HANDED_OUT = {"Policy": Policy, "Progress": Progress, "Result": Result}
 # For the trainer's use, although users' classes inherit them.
-INTERNAL = {"scaled", "phase_gradients", "set_up", "conform", "then", "pad_rows", "pad_steps"}
+INTERNAL = {
+    "scaled",
+    "memories",
+    "phase_gradients",
+    "set_up",
+    "conform",
+    "then",
+    "pad_rows",
+    "pad_steps",
+}
 INTERNAL |= {"zeros", "changes_from", "to_named", "from_named"}
 
 

@@ -187,6 +187,10 @@ class Learner:
             return inputs._replace(observations=tf.zeros_like(inputs.observations))
         return inputs
 
+    def memories(self, batch: Batch) -> tf.Tensor:
+        """Another name for `hidden_states(self, batch)`."""
+        return hidden_states(self, batch)
+
     def phase_gradients(self, phase: Phase, *arguments: Any) -> Gradients:
         """`gradients(*arguments)`, or those of the phase's own losses if it has any."""
         if phase.losses is None:
