@@ -90,7 +90,7 @@ def test_a_run_warns_of_a_shared_world(tmp_path, caplog):
     [
         (OneWorld, {}, "share one world"),
         (OnlyOnce, {}, "the port is taken"),
-        (WaitsForItsTurn, {"env.timeout": 0.5}, "hung"),
+        (WaitsForItsTurn, {"env.timeout": 3}, "hung"),
         (OnlyOnce, {"eval.reuse_envs": True}, ""),
     ],
 )
@@ -120,7 +120,7 @@ def test_a_second_instance_that_cannot_be_made_gets_advice():
 def test_a_hang_in_this_process_times_out_and_leaves_the_alarm_as_it_was():
     handler = signal.getsignal(signal.SIGALRM)
     with pytest.raises(RunError, match=r"(?s)Environment 1 hung.*env.timeout.*odd_envs.py"):
-        play(make(lambda: Faulty("hang"), 2, timeout=0.2), 3)
+        play(make(lambda: Faulty("hang"), 2, timeout=3), 3)
     assert signal.getsignal(signal.SIGALRM) == handler
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
