@@ -13,3 +13,7 @@ class RunError(RuntimeError):
 
 class NotFiniteError(RunError):
     """The learner's own computation gave a NaN or an infinity."""
+
+
+class PolicyError(RunError):
+    """Play stopped at a NaN or an infinity that came from the policy, not from the environment."""

@@ -13,11 +13,12 @@ from tfcf.batch import Batch
 from tfcf.bookkeeping.episodes import AgentReturns, EpisodeCounter, Report, scores
 from tfcf.collection.source import Rollout
 from tfcf.distribute.replicas import Replicas
-from tfcf.errors import RunError
+from tfcf.errors import PolicyError, RunError
 from tfcf.learners.base import Learner
 from tfcf.ops.random import ACT, EVALUATION, LOSS, TRAINING
 from tfcf.step import Step
 
+POLICY = "the policy's logits"
 _LONGEST_EPISODE = 100_000
 
 
@@ -129,6 +130,7 @@ def played_batch(keys: tf.Tensor, **fields: tf.Tensor) -> Batch:
 
 
 def not_finite(source: str, env: int) -> RunError:
-    return RunError(
+    kind = PolicyError if source == POLICY else RunError
+    return kind(
         f"A NaN or an infinity is in {source} (environment {env}). Nothing was learnt from it."
     )

@@ -114,8 +114,7 @@ def _wants_state(config: Config, kind: type[Learner], others_read_state: bool) -
     if kind in (COMA, CentralV, MAPPO, MADDPG):
         reads_it = getattr(config.learner, "critic_input", "state") == "state"
     if config.env.state == "auto":
-        users_transforms = any(":" in source.name for source in config.replay.counterfactual)
-        return reads_it or others_read_state or users_transforms
+        return reads_it or others_read_state or config.replay.has_users_transforms
     if not config.env.state and reads_it and kind.__module__.startswith("tfcf."):
         raise UsageError(f"env.state is false, but {config.learner.name} reads the state.")
     return bool(config.env.state)

@@ -12,7 +12,7 @@ from tfcf.augment.branch import Branch
 from tfcf.augment.factory import what_works
 from tfcf.batch import ENTRY_FIELDS, Batch
 from tfcf.bookkeeping.episodes import Report
-from tfcf.collection.collector import Collector, not_finite, played_batch
+from tfcf.collection.collector import POLICY, Collector, not_finite, played_batch
 from tfcf.collection.host_branches import ADVICE, HostBranches
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.host import BranchingEnvs, HostEnvs, HostStep
@@ -100,7 +100,7 @@ class HostCollector(Collector):
             actions.append(chosen.numpy())
             log_probs.append(log_prob.numpy())
             if not np.isfinite(log_probs[-1]).all():
-                raise not_finite("the policy's logits", np.argwhere(~np.isfinite(log_prob))[0, 0])
+                raise not_finite(POLICY, np.argwhere(~np.isfinite(log_prob))[0, 0])
             if t < self.length:
                 if brancher:
                     branches.append(

@@ -9,7 +9,7 @@ from tfcf import ops
 from tfcf.augment import worlds
 from tfcf.batch import ENTRY_FIELDS, STEP_FIELDS, Batch
 from tfcf.bookkeeping.episodes import Report
-from tfcf.collection.collector import Collector, not_finite, played_batch
+from tfcf.collection.collector import POLICY, Collector, not_finite, played_batch
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.task import Task
 from tfcf.learners.base import Learner
@@ -20,7 +20,7 @@ _SOURCES = {
     "observations": "the task's observations",
     "state": "the task's state",
     "agent_rewards": "the task's rewards",
-    "log_probs": "the policy's logits",
+    "log_probs": POLICY,
 }
 
 

@@ -126,6 +126,10 @@ class ReplayConfig(Section):
     counterfactual: list[Plugin] = Field(default_factory=list)
     """For any learner: see [counterfactual replay](counterfactual.md)."""
 
+    @property
+    def has_users_transforms(self) -> bool:
+        return any(":" in source.name for source in self.counterfactual)
+
 
 class TrainConfig(Section):
     total_steps: Count = 2_000_000

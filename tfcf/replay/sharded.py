@@ -43,8 +43,7 @@ class Replay:
         self.slots = math.ceil(self.settings.capacity / self.length / self.partitions)
         self.burn_in = self.settings.burn_in if learner.hidden_state_size else 0
         # What a user's transform writes into an image need not be a byte.
-        users = any(":" in source.name for source in self.settings.counterfactual)
-        self._packing = Packing(None if users else learner.spec)
+        self._packing = Packing(None if self.settings.has_users_transforms else learner.spec)
         self.buffers: list[Buffer] = []
         self._tails: list[Batch] = []
         self._places: list[tf.Tensor] = []

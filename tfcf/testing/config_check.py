@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.config import Config
-from tfcf.envs.inspection import Inspection, _spec_lines, inspect_envs, random_actions
+from tfcf.envs.inspection import Inspection, _spec_lines, inspect_envs
+from tfcf.envs.random_play import random_actions
 from tfcf.envs.task import Task
 from tfcf.errors import RunError
 from tfcf.learners.generators import Generators

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +20,7 @@ from tfcf.collection.runner import EnvFactory
 from tfcf.collection.source import DataSource, Rollout, checked_batch
 from tfcf.config import Config, with_env_factory, with_learner
 from tfcf.distribute.peers import joined
-from tfcf.errors import NotFiniteError, RunError, UsageError
+from tfcf.errors import NotFiniteError, PolicyError, RunError, UsageError
 from tfcf.imports import path_of
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import require_learner
@@ -31,9 +30,6 @@ from tfcf.training.diagnosis import explain_weights
 from tfcf.training.hooks import checked_metrics, make_callbacks, receive_batches
 from tfcf.training.logbook import Logbook, choose_folder, stored_spaces
 from tfcf.training.pipeline import Pipeline
-
-# How the collectors report a NaN that comes from the policy, and not from the environment.
-_POLICY_FAULT = re.compile("the policy's logits|The policy gave a NaN")
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -283,10 +279,10 @@ class Experiment:
         """Playing changes no weight, so when an environment fails the learner is still good."""
         try:
             yield
-        except RunError as error:
-            if _POLICY_FAULT.search(str(error)):
-                cause = explain_weights(self.learner, "Look in the policy and its layers.")
-                raise self._book.failure(f"{error} {cause}") from None
+        except PolicyError as error:
+            cause = explain_weights(self.learner, "Look in the policy and its layers.")
+            raise self._book.failure(f"{error} {cause}") from None
+        except RunError:
             finite = largest_weight(self.learner)[0] < math.inf
             # Other machines would have to take part in a checkpoint, and they do not know.
             if self.run_dir and finite and self._pipeline.replicas.peers.count == 1:

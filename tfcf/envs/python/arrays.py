@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfcf.envs.host import HostStep
-from tfcf.errors import RunError
+from tfcf.errors import PolicyError
 from tfcf.spec import EnvSpec
 
 _ALIGNMENT = 64
@@ -65,7 +65,7 @@ def store_actions(actions: np.ndarray, into: np.ndarray) -> None:
         raise ValueError(f"Expected actions of shape {into.shape}, but got {actions.shape}.")
     if actions.dtype.kind == "f" and np.isnan(actions).any():
         env, agent = np.argwhere(np.isnan(actions))[0][:2]
-        raise RunError(f"The policy gave a NaN action for agent {agent} of environment {env}.")
+        raise PolicyError(f"The policy gave a NaN action for agent {agent} of environment {env}.")
     into[...] = actions
 
 

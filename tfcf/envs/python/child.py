@@ -18,7 +18,6 @@ from multiprocessing.connection import Pipe, wait
 from typing import Any
 
 from tfcf.envs import watchdog
-from tfcf.envs.watchdog import START_SECONDS as START_SECONDS
 from tfcf.errors import UsageError
 
 CLOSE_SECONDS = 5.0

@@ -15,11 +15,12 @@ from tfcf.envs.battle.known import known_battle
 from tfcf.envs.battle.layout import NO_OP, battle_entities
 from tfcf.envs.host import HostStep
 from tfcf.envs.python.arrays import check_seeds, clear_outcome, copy_of, lay_out, store_actions
-from tfcf.envs.python.child import CLOSE_SECONDS, START_SECONDS, Child, ChildDied, ready, stop
+from tfcf.envs.python.child import CLOSE_SECONDS, Child, ChildDied, ready, stop
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.starcraft.advice import usage_error
 from tfcf.envs.starcraft.lite_layout import LiteLayout
 from tfcf.envs.starcraft.settings import game_settings, interpreter
+from tfcf.envs.watchdog import START_SECONDS
 from tfcf.errors import RunError, UsageError
 from tfcf.spec import AgentSpec, EnvSpec
 
