@@ -15,8 +15,9 @@ from tfcf.envs.host import HostStep
 from tfcf.envs.inspection import inspect_env
 from tfcf.envs.make_host import make_host_envs
 from tfcf.envs.starcraft.advice import usage_error
-from tfcf.envs.starcraft.games import MOST_RESTARTS
+from tfcf.envs.starcraft.games import MOST_RESTARTS, GameEnvs
 from tfcf.errors import RunError, UsageError
+from tfcf.testing import config_check
 
 STOP, ATTACK = 1, 6
 
@@ -167,3 +168,17 @@ def test_the_optimiser_called_smac_is_recognised(tmp_path, monkeypatch):
 def test_inspection():
     lines, problems = inspect_env(EnvConfig(backend="starcraft2"), steps=20)
     assert "backend: starcraft2" in lines and not problems
+
+
+def test_check_launches_one_game_however_many_a_run_would(monkeypatch):
+    launched, reset = [], GameEnvs.reset
+
+    def counting(self, seeds):
+        launched.append(len(seeds))
+        return reset(self, seeds)
+
+    monkeypatch.setattr(GameEnvs, "reset", counting)
+    monkeypatch.setattr(config_check, "failed_checks", lambda *_: [])
+    config = load_config(None, {"env.backend": "starcraft2", "env.num_envs": 3})
+    assert config_check.check_config(config) == []
+    assert launched == [1]

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfcf import ops
 from tfcf.config import Config
-from tfcf.envs.inspection import Inspection, _spec_lines, inspect_envs
+from tfcf.envs.inspection import Inspection, _spec_lines, inspect_env, inspect_envs
 from tfcf.envs.random_play import random_actions
 from tfcf.envs.task import Task
 from tfcf.errors import RunError
@@ -39,11 +39,13 @@ def _problems(config: Config) -> list[str]:
         notices = Notices(pipeline)
         notices.at_start()
         notices.after_update()  # The dry run that built the layers has called what an update does.
-        if pipeline.envs is not None:
+        if pipeline.envs is not None and config.env.name != "smac":
             # The run's own, since a simulator may allow no second instance.
             lines, problems = inspect_envs(pipeline.envs.training, bool(config.env.team))
     if task is not None:
         lines, problems = _inspect_task(task, config)
+    elif config.env.name == "smac":
+        lines, problems = inspect_env(config.env)  # One game, where a run launches many.
     print(*lines, sep="\n", flush=True)
     try:
         failures = failed_checks(kind, config, spec)
