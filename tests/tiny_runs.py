@@ -24,6 +24,7 @@ TINY = {
     "train.total_steps": 12,
     "train.compile": "eager",
     "eval.episodes": 4,
+    "eval.every": 0,
 }
 # Episodes that span rollouts, with memory, masks and running statistics.
 LONGER = {

@@ -108,7 +108,7 @@ def test_a_stopped_run_is_saved_and_evaluated_once(tmp_path):
     summary = train(tmp_path, {"eval.every": 4}, callbacks=[EarlyStopping(target=-99)]).summary
     assert (summary["status"], summary["updates"]) == ("stopped", 1)
     assert newest(tmp_path).header["progress"]["update"] == 1
-    assert sum("eval/episodes" in line for line in lines(tmp_path)) == 1
+    assert [line["env_steps"] for line in lines(tmp_path) if "eval/episodes" in line] == [0, 4]
 
 
 class Steering(tfcf.Callback):

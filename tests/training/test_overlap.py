@@ -57,7 +57,7 @@ def test_callbacks_keep_their_order_and_logs_and_evaluations_fall_due(tmp_path):
     assert order.calls == "RR()()R()()R"
     lines = tiny.lines(tmp_path)
     assert [line["update"] for line in lines if "epsilon" in line] == [0, 0, 2, 4]
-    assert [line["update"] for line in lines if "eval/episodes" in line] == [0, 4]
+    assert [line["update"] for line in lines if "eval/episodes" in line] == [0, 0, 4]
 
 
 def test_a_resumed_an_extended_and_a_replicated_run_end_as_a_plain_one(tmp_path):

@@ -50,7 +50,7 @@ def test_evaluation_repeats_and_leaves_training_alone(tmp_path, env):
     keys = env | {"eval.greedy": False, "eval.episodes": 7, "train.total_steps": 16}
     scores = train(tmp_path / "plain", keys).summary["eval"]
     train(tmp_path / "watched", keys, {"eval.every": 8})
-    assert sum("eval/episodes" in line for line in lines(tmp_path / "watched")) == 2
+    assert sum("eval/episodes" in line for line in lines(tmp_path / "watched")) == 3
     assert_same(tmp_path / "plain", tmp_path / "watched")
     assert scores["episodes"] == 7 and scores["return_std"] > 0
     assert evaluate(tmp_path / "plain") == scores

@@ -22,6 +22,10 @@ POLICY = "the policy's logits"
 _LONGEST_EPISODE = 100_000
 
 
+class EndlessEpisodeError(RunError):
+    """An evaluation was given up, because one of its episodes did not end."""
+
+
 class Collector(abc.ABC):
     """Plays the learner's policy. Randomness follows from (seed, environment index, step).
 
@@ -61,14 +65,19 @@ class Collector(abc.ABC):
         return Rollout(shards, episodes, *counts, own if self.is_mixed_game else ())
 
     def evaluate(
-        self, episodes: int, greedy: bool, between_rollouts: Callable[[], None] = lambda: None
+        self,
+        episodes: int,
+        greedy: bool,
+        between_rollouts: Callable[[], None] = lambda: None,
+        stream: int = EVALUATION,
+        longest: int = _LONGEST_EPISODE,
     ) -> dict[str, Any]:
-        """Scores on episodes of its own, the same ones every time.
+        """Scores on episodes of its own, the same ones every time for one random `stream`.
 
         Each environment plays a fixed number: taking the first to end would favour short ones.
         """
         remaining = (episodes + np.arange(self.num_envs)[::-1]) // self.num_envs
-        counter, carry, rollout = EpisodeCounter(self.num_envs), self.start(EVALUATION), 0
+        counter, carry, rollout = EpisodeCounter(self.num_envs), self.start(stream), 0
         counted, agent_returns, own = [], self._new_agent_returns(), []
         while remaining.any():
             between_rollouts()
@@ -81,9 +90,9 @@ class Collector(abc.ABC):
                     remaining[episode.env] -= 1
                     counted.append(episode)
                     own.append(returns)
-            if counter.lengths.max() > _LONGEST_EPISODE:
-                raise RunError(
-                    f"An evaluation episode has not ended after {_LONGEST_EPISODE:,} steps. "
+            if counter.lengths.max() > longest:
+                raise EndlessEpisodeError(
+                    f"An evaluation episode has not ended after {longest:,} steps. "
                     "Give the environment a time limit."
                 )
         names = own[0] if self.is_mixed_game else ()

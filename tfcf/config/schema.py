@@ -152,7 +152,9 @@ class EvalConfig(Section):
     episodes: Count = 256
     """Episodes in an evaluation."""
     every: Steps = 200_000
-    """Team steps between evaluations; 0 evaluates only at the end."""
+    """Team steps between evaluations, the first of which is at step 0; 0: only at the end."""
+    absolute: bool = False
+    """End with the [absolute metric](runs.md#evaluations): the best policy, scored anew."""
     greedy: bool = True
     """Take each agent's best action, rather than sample as in training."""
     reuse_envs: bool = False

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 # Independent streams of random numbers under a run's seed, and under one step's key.
-TRAINING, EVALUATION, REPLAY = range(3)
+TRAINING, EVALUATION, REPLAY, ABSOLUTE = range(4)
 ACT, STEP, RESET, LOSS, BRANCH = range(5)
 
 _GOLDEN = 0x9E3779B97F4A7C15

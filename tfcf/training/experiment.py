@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from absl import logging
 
 from tfcf.batch import Batch
 from tfcf.bookkeeping.divergence import largest_weight
 from tfcf.bookkeeping.metrics import Window
 from tfcf.bookkeeping.signals import Interruption
+from tfcf.collection.collector import EndlessEpisodeError
 from tfcf.collection.runner import EnvFactory
 from tfcf.collection.source import DataSource, Rollout, checked_batch
 from tfcf.config import Config, with_env_factory, with_learner
@@ -25,6 +27,7 @@ from tfcf.imports import path_of
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import require_learner
 from tfcf.learners.generators import Generators
+from tfcf.ops.random import ABSOLUTE
 from tfcf.training.callback import Callback
 from tfcf.training.diagnosis import explain_weights
 from tfcf.training.hooks import checked_metrics, make_callbacks, receive_batches
@@ -32,6 +35,10 @@ from tfcf.training.logbook import Logbook, choose_folder, stored_spaces
 from tfcf.training.pipeline import Pipeline
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_ABSOLUTE_EPISODES_FACTOR = 10
+# Without a time limit, an untrained team may never end an episode that a trained one would.
+_LONGEST_UNTRAINED_EPISODE = 10_000
 
 
 def _on_own_generators(method: Method) -> Method:
@@ -190,6 +197,7 @@ class Experiment:
         try:
             if error[0] is None:
                 self._check_in()
+                self._evaluate_best()
                 finished = self.progress.env_steps >= self.config.train.total_steps
                 owed = self._book.loop.updates_owed and not self.config.replay.overlap
                 self.summary = self._book.finish("finished" if finished and not owed else "stopped")
@@ -201,6 +209,51 @@ class Experiment:
             # All workers honour a signal together, so they leave as from a finished run: `joined`
             # then holds each until the chief has written. Slurm ends a job at the first exit.
             self._cleanup.__exit__(*((None,) * 3 if error[1] is self._signalled else error))
+
+    def _evaluate_untrained(self) -> None:
+        """The score at step 0, with which `train` begins."""
+        settings, collector = self.config.eval, self._pipeline.collector
+        if not (settings.every and self._book.is_blank) or self.done:
+            return
+        self._check_in()
+        # On generators apart, so that training draws the same numbers as it would without this.
+        generators = Generators(self.config.seed)
+        with generators.in_use(), self._book.clock.paused(), self._saving_if_play_fails():
+            try:
+                scores = collector.evaluate(
+                    settings.episodes,
+                    settings.greedy,
+                    self._check_in,
+                    longest=_LONGEST_UNTRAINED_EPISODE,
+                )
+            except EndlessEpisodeError as error:
+                logging.warning("The run goes on without a score at step 0. %s", error)
+            else:
+                self._book.write_untrained_scores(scores)
+
+    def _evaluate_best(self) -> None:
+        """The absolute metric. Its episodes are new, since the usual ones chose this policy."""
+        settings, best = self.config.eval, self._book.best
+        if not settings.absolute:
+            return
+        if best.env_steps is None:
+            logging.warning("eval.absolute has no effect, because the run made no evaluation.")
+            return
+        self._check_in()
+        if self._book.has_unsaved_progress:
+            self._book.save()  # While the best weights play, no checkpoint can be written.
+        episodes = _ABSOLUTE_EPISODES_FACTOR * settings.episodes
+
+        def check_in() -> None:
+            if self._pipeline.replicas.anywhere(self._interruption.signal is not None):
+                raise InterruptedError
+
+        with contextlib.suppress(InterruptedError), self._book.clock.paused(), best.in_use():
+            scores = self._pipeline.collector.evaluate(
+                episodes, settings.greedy, check_in, ABSOLUTE
+            )
+            self._book.write_absolute_scores(scores)
+        self._check_in()
 
     def _play(self) -> Rollout:
         with self._saving_if_play_fails():

@@ -20,6 +20,7 @@ from tfcf.collection.source import Rollout
 from tfcf.config import Config
 from tfcf.distribute.peers import Peers
 from tfcf.errors import RunError, UsageError
+from tfcf.training.best_policy import BestPolicy
 from tfcf.training.callback import Callback, Progress
 from tfcf.training.diagnosis import explain_weights
 from tfcf.training.hooks import Hooks
@@ -79,6 +80,8 @@ class Logbook:
     Attributes:
         folder: None until the run has one. Its lines of metrics wait in memory until then.
         window: What has happened since the last line of training metrics.
+        is_blank: The run has neither played a step of training nor written a line.
+        best: The weights of the best evaluation so far, if `eval.absolute` asks for them.
     """
 
     def __init__(self, pipeline: Pipeline, callbacks: Sequence[Callback], started: float) -> None:
@@ -91,6 +94,9 @@ class Logbook:
         self.display = Display(self.config.train.total_steps, quiet=not self.is_chief)
         self.loop, self.window, self.notices = LoopState(), Window(), Notices(pipeline)
         self.folder: RunFolder | None = None
+        self.is_blank, self.best = True, BestPolicy(pipeline.learner)
+        self._absolute: dict[str, Any] | None = None
+        self._untold: list[dict[str, Any]] = []
         self._log: MetricsLog | None = None
         self._unwritten: list[dict[str, Any]] = []
         self._scores: dict[tuple[int, int], dict[str, Any]] = {}
@@ -121,6 +127,7 @@ class Logbook:
         self.clock.count_from(self.progress.env_steps)
 
     def count(self, rollout: Rollout) -> None:
+        self.is_blank = False
         self.progress.env_steps += rollout.steps
         self.window.episodes += rollout.episodes
         for returns in rollout.agent_returns:
@@ -150,14 +157,29 @@ class Logbook:
                 "epsilon": float(self.pipeline.learner.epsilon.numpy()),
             }
         )
+        self._tell_callbacks()
         self.display.show(line)
         self.loop.logged, self.window = self.progress.env_steps, Window()
 
     def write_scores(self, scores: dict[str, Any]) -> None:
         self.loop.evaluated, self._scores = self.progress.env_steps, {self._now(): scores}
-        self._write({f"eval/{name}": value for name, value in scores.items()})
-        self.display.say(f"Evaluation at {self.loop.evaluated:,} steps: {describe_scores(scores)}")
+        self._write_evaluation(scores)
+        self._tell_callbacks()
         self.hooks.notify("on_evaluation_end", dict(scores))
+
+    def write_untrained_scores(self, scores: dict[str, Any]) -> None:
+        """No hook is called, since callbacks may count on a rollout before any evaluation.
+
+        `on_log` gets the line together with the next one.
+        """
+        self._write_evaluation(scores)
+
+    def write_absolute_scores(self, scores: dict[str, Any]) -> None:
+        self._absolute = {"env_steps": self.best.env_steps, **scores}
+        self.display.say(
+            f"The best policy, from {self.best.env_steps:,} steps, on {scores['episodes']:,} new "
+            f"episodes: {describe_scores(scores)}"
+        )
 
     def save(self) -> Path:
         progress, learner = self.progress, self.pipeline.learner
@@ -168,7 +190,7 @@ class Logbook:
         folder = self.folder or self._open(None)
         self.write_training_line()
         self.loop.saved, self._saved_at = progress.env_steps, self._now()
-        arrays = self.pipeline.get_state()
+        arrays = self.pipeline.get_state() | self.best.get_state()
         if self._log is not None:
             header = progress.description | {
                 "progress": {name: getattr(progress, name) for name in _COUNTERS},
@@ -189,6 +211,10 @@ class Logbook:
             )
         return folder.path
 
+    @property
+    def has_unsaved_progress(self) -> bool:
+        return self.folder is not None and self._saved_at != self._now()
+
     def failure(self, message: str) -> RunError:
         """The error for a NaN from the learner, once no diverged checkpoint is the newest."""
         learner = self.pipeline.learner
@@ -200,7 +226,7 @@ class Logbook:
     def finish(self, status: str) -> dict[str, Any]:
         """Saves what is not saved yet, if there is a folder, and gives the summary."""
         interrupted = status == "interrupted"
-        if self.folder and (interrupted or self._saved_at != self._now()):
+        if self.has_unsaved_progress or (self.folder and interrupted):
             self.save()
         self.display.close()
         if not interrupted:
@@ -210,6 +236,8 @@ class Logbook:
             "dropped_episodes": self.loop.dropped_episodes,
             "eval": None if interrupted else self._scores.get(self._now()),
         }
+        if self.config.eval.absolute:
+            summary["absolute"] = self._absolute
         if self.folder and self.is_chief:
             self.folder.write_summary(summary)
         self.hooks.notify("on_run_end", summary)
@@ -272,9 +300,25 @@ class Logbook:
         self.loop = LoopState(**header["marks"])
         # Only a replay buffer keeps the data that pending updates need.
         self.loop.updates_owed *= self.pipeline.learner.off_policy
+        self.is_blank = not (self.progress.env_steps or header["metrics_bytes"])
+        if self.config.eval.absolute:
+            self.best.set_state(arrays)
+            if self.progress.env_steps and not header["config"]["eval"].get("absolute"):
+                logging.warning(
+                    "eval.absolute was off so far, so the best policy is chosen only among the "
+                    "evaluations from %s steps on.",
+                    f"{self.progress.env_steps:,}",
+                )
         self.clock.earlier = header["wall_seconds"]
         self.hooks.set_state(header["callbacks"])
         return header["metrics_bytes"]
+
+    def _write_evaluation(self, scores: dict[str, Any]) -> None:
+        steps = self.progress.env_steps
+        if self.config.eval.absolute:
+            self.best.consider(scores["return_mean"], steps)
+        self._write({f"eval/{name}": value for name, value in scores.items()})
+        self.display.say(f"Evaluation at {steps:,} steps: {describe_scores(scores)}")
 
     def _write(self, values: dict[str, Any]) -> dict[str, Any]:
         place = {"env_steps": self.progress.env_steps, "update": self.progress.update}
@@ -283,5 +327,10 @@ class Logbook:
             self._log.write(line)
         elif self.folder is None:
             self._unwritten.append(line)
-        self.hooks.notify("on_log", dict(line))
+        self.is_blank = False
+        self._untold.append(line)
         return line
+
+    def _tell_callbacks(self) -> None:
+        while self._untold:
+            self.hooks.notify("on_log", dict(self._untold.pop(0)))

@@ -54,6 +54,7 @@ def run(
     """`train`, with start-up counted from `started`, a `time.time()`, if that is given."""
     with Experiment(config, out=out, resume=resume, _started=started, **options) as experiment:
         run_dir = experiment.run_dir or experiment.save()
+        experiment._evaluate_untrained()
         scores = None
         while not experiment.done:
             if experiment.due("eval"):
