@@ -6,7 +6,7 @@ from setuptools import find_packages, setup
 
 EXTRAS = {
     "mpe": ["mpe2>=1.2"],
-    "report": ["matplotlib>=3.8"],
+    "report": ["matplotlib>=3.8", "pylatexenc>=2.10", "scipy>=1.15"],
     "wandb": ["wandb>=0.19.10"],
 }
 # CUDA is left out of `all`: it is gigabytes, and of no use without an NVIDIA GPU.
@@ -34,7 +34,7 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["tfcf", "tfcf.*"]), "tfcf.configs"],
     package_dir={"tfcf.configs": "configs"},
-    package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed"]},
+    package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed", "baselines/*.json"]},
     # tfcf uses a few private parts of TensorFlow and Keras. Raise their caps once the tests pass.
     install_requires=[
         "absl-py>=2.1",

@@ -1,6 +1,7 @@
 import csv
 import json
 import sys
+from collections import Counter
 from xml.etree import ElementTree
 
 import numpy as np
@@ -48,7 +49,7 @@ def read_csv(path):
     [([7], 7), ([1, 2, 9], 4), ([100, 1, 3, 2], 2.5), ([-50, 1, 2, 3, 4, 9, 10, 99], 4.5)],
 )
 def test_interquartile_mean(scores, expected):
-    assert statistics.estimate(scores).iqm == expected
+    assert statistics.estimate(scores).value == expected
 
 
 def test_bootstrap_interval():
@@ -63,7 +64,7 @@ def test_bootstrap_interval():
 def test_curves_interpolate_and_never_extrapolate():
     curve = statistics.aggregate([np.array([[0, 0], [4, 8]]), np.array([[1, 0], [3, 2], [9, 2]])])
     assert curve.x == [1, 3, 4]
-    assert [point.iqm for point in curve.estimates] == [1, 4, 5]
+    assert [point.value for point in curve.estimates] == [1, 4, 5]
 
 
 def test_a_run_without_an_update_is_noted(tmp_path):
@@ -118,7 +119,8 @@ def test_report_has_the_numbers_and_keeps_names_as_text(tmp_path):
     assert "<script" not in text and "&lt;script&gt;" in text
     assert "Not StarCraft II &lt;scores&gt;." in text
     assert text.count("src=") == text.count('src="data:') == 2
-    assert sorted(file.suffix for file in beside) == [".csv"] * 3 + [".png"] * 2 + [".svg"] * 2
+    endings = {".csv": 3, ".tex": 1, ".json": 1, ".png": 2, ".svg": 2, ".pdf": 2}
+    assert Counter(file.suffix for file in beside) == endings
     for svg in page.parent.glob("*.svg"):
         assert "$\\nope{$" in "".join(ElementTree.parse(svg).getroot().itertext())
     final = {row["metric"]: row for row in read_csv(page.with_name("r-final.csv"))}

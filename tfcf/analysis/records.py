@@ -67,6 +67,13 @@ def is_done(summary: Mapping[str, Any], total_steps: Any) -> bool:
     return status == "stopped" or (status == "finished" and not cut_short)
 
 
+def step_due(env_steps: float, every: int, total_steps: int) -> float:
+    """The step at which an evaluation fell due. It was made when the rollout under way ended."""
+    if env_steps >= total_steps:
+        return total_steps
+    return env_steps // every * every if every else env_steps
+
+
 def read_metrics(run_dir: Path) -> tuple[list[dict[str, Any]], list[int]]:
     """The lines of `metrics.jsonl`, and the numbers of those that could not be read."""
     path = run_dir / "metrics.jsonl"

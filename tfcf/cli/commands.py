@@ -81,11 +81,19 @@ def sweep(flags: Namespace) -> None:
 
 
 def report(flags: Namespace) -> None:
-    """Compare runs on one HTML page, with figures and CSV beside it."""
-    from tfcf.analysis.report import report
+    """Compare runs on one HTML page, with figures and tables for a paper beside it."""
+    from tfcf.analysis.report import Options, report
 
-    page, *beside = report(flags.folders, flags.to)
-    print(f"Wrote {page}, and {len(beside)} figure and CSV files beside it.")
+    options = Options(
+        labels=flags.label,
+        metrics=list(dict.fromkeys(flags.metric)),
+        smooth=flags.smooth,
+        show_seeds=flags.show_seeds,
+        baselines=flags.baselines,
+        published=flags.published,
+    )
+    page, *beside = report(flags.folders, flags.to, options)
+    print(f"Wrote {page}, and {len(beside)} figures and tables beside it.")
 
 
 def doctor(flags: Namespace) -> None:

@@ -27,7 +27,7 @@ def parse_flags(argv: Sequence[str]) -> argparse.Namespace:
     parser = _build_parser()
     flags, unknown = parser.parse_known_args(argv)
     if unknown:
-        names = [f"--{name}" for name in vars(flags) if name != "command"]
+        names = [f"--{name.replace('_', '-')}" for name in vars(flags) if name != "command"]
         hint = did_you_mean(unknown[0].partition("=")[0], names)
         if "=" in unknown[0] and not unknown[0].startswith("-") and "set" in flags:
             hint = f" Did you mean --set {unknown[0]}?"
@@ -93,11 +93,7 @@ def _build_parser() -> _Parser:
         help="runs at once (default: one for each GPU, else for each core, as memory allows)",
     )
 
-    report = command(commands.report)
-    report.add_argument("folders", nargs="+", metavar="DIR", help="runs, or folders of runs")
-    report.add_argument(
-        "--to", required=True, metavar="FILE.html", help="the page; figures and CSV go beside it"
-    )
+    _add_report_flags(command(commands.report))
 
     command(commands.doctor).add_argument(
         "--config",
@@ -106,6 +102,50 @@ def _build_parser() -> _Parser:
         help=f"a config to try; may be repeated (default: {', '.join(commands.MAIN_CONFIGS)})",
     )
     return parser
+
+
+def _add_report_flags(report: argparse.ArgumentParser) -> None:
+    report.add_argument("folders", nargs="+", metavar="DIR", help="runs, or folders of runs")
+    report.add_argument(
+        "--to", required=True, metavar="FILE.html", help="the page; the other files go beside it"
+    )
+    report.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="rename a group, the group in a folder, or a task; may be repeated",
+    )
+    report.add_argument(
+        "--metric",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="a key of metrics.jsonl to draw (default: returns and win rates); may be repeated",
+    )
+    report.add_argument(
+        "--smooth",
+        type=values.count,
+        default=1,
+        metavar="N",
+        help="draw the mean of each run's last N points",
+    )
+    report.add_argument("--show-seeds", action="store_true", help="draw each run as a thin line")
+    report.add_argument(
+        "--baselines",
+        action="append",
+        nargs="?",
+        const="all",
+        default=[],
+        metavar="LEARNER",
+        help="add the shipped curves of all learners, or of one, or those in a file or folder; "
+        "may be repeated",
+    )
+    report.add_argument(
+        "--published",
+        metavar="FILE",
+        help="scores to draw as reference lines in place of the shipped ones, or `none`",
+    )
 
 
 def _add_config(parser: argparse.ArgumentParser, required: bool = True) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 import shlex
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -96,6 +97,7 @@ class Logbook:
         self.folder: RunFolder | None = None
         self.is_blank, self.best = True, BestPolicy(pipeline.learner)
         self._absolute: dict[str, Any] | None = None
+        self._cpu_origin = time.process_time()
         self._untold: list[dict[str, Any]] = []
         self._log: MetricsLog | None = None
         self._unwritten: list[dict[str, Any]] = []
@@ -198,6 +200,7 @@ class Logbook:
                 "callbacks": self.hooks.get_state(),
                 "source": self._source,
                 "wall_seconds": self.clock.wall_seconds,
+                "cpu_seconds": time.process_time() - self._cpu_origin,
                 "metrics_bytes": self._log.size,
             }
             # Weights that may be diverging must not displace the last ones that were not.
@@ -232,6 +235,7 @@ class Logbook:
         if not interrupted:
             self.notices.at_end(self.progress.update, self.progress.env_steps)
         summary = summarize(self.pipeline, self.progress, self.clock) | {
+            "cpu_seconds": time.process_time() - self._cpu_origin,
             "status": status,
             "dropped_episodes": self.loop.dropped_episodes,
             "eval": None if interrupted else self._scores.get(self._now()),
@@ -310,6 +314,7 @@ class Logbook:
                     f"{self.progress.env_steps:,}",
                 )
         self.clock.earlier = header["wall_seconds"]
+        self._cpu_origin -= header.get("cpu_seconds", 0)
         self.hooks.set_state(header["callbacks"])
         return header["metrics_bytes"]
 

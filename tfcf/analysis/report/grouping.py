@@ -1,18 +1,22 @@
 """Sorts runs into tasks, and a task's runs into groups that differ only in their seed."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tfcf.analysis import records
 from tfcf.analysis.report import statistics
+from tfcf.analysis.report.published import Published
 from tfcf.analysis.report.runs import Run
 
 # How many environments play at once changes the learning, but not what a score means.
 _NOT_THE_TASK = ("env.num_envs", *records.INCIDENTAL_KEYS)
-_NOT_A_SETTING = ("seed", *records.INCIDENTAL_KEYS)
+_NOT_A_SETTING = ("seed", "eval.absolute", *records.INCIDENTAL_KEYS)
 
 
 @dataclass(frozen=True)
@@ -20,15 +24,30 @@ class Group:
     label: str
     runs: list[Run]
 
+    @property
+    def is_blind(self) -> bool:
+        return bool(self.runs[0].config["network.blind"])
+
+    @property
+    def scored_runs(self) -> list[Run]:
+        return [run for run in self.runs if run.final("eval.return_mean") is not None]
+
     def scores(self, key: str) -> list[float]:
-        return [score for run in self.runs if (score := run.final(key)) is not None]
+        scores = [score for run in self.runs if (score := run.final(key)) is not None]
+        # The absolute metric of some seeds must not pass for that of all.
+        is_partial = key.startswith("absolute.") and len(scores) < len(self.runs)
+        return [] if is_partial else scores
 
     def estimate(self, key: str) -> statistics.Estimate | None:
         scores = self.scores(key)
         return statistics.estimate(scores) if scores else None
 
-    def curve(self, x: str, y: str) -> statistics.Curve | None:
-        series = [points for run in self.runs if len(points := run.series(x, y))]
+    def series(self, x: str, y: str, smooth: int) -> list[np.ndarray]:
+        logged = [points for run in self.runs if len(points := run.series(x, y))]
+        return [statistics.smoothed(points, smooth) for points in logged]
+
+    def curve(self, x: str, y: str, smooth: int) -> statistics.Curve | None:
+        series = self.series(x, y, smooth)
         return statistics.aggregate(series) if series else None
 
 
@@ -36,25 +55,39 @@ class Group:
 class Task:
     title: str
     groups: list[Group]
+    published: list[Published]
 
     @property
     def runs(self) -> list[Run]:
         return [run for group in self.groups for run in group.runs]
 
     @property
-    def differences(self) -> list[str]:
-        return _differing_keys([_settings(group.runs[0]) for group in self.groups])
+    def scored_runs(self) -> list[Run]:
+        return [run for group in self.groups for run in group.scored_runs]
+
+    def has_score(self, key: str) -> bool:
+        return any(group.scores(key) for group in self.groups)
 
 
-def group_runs(runs: Sequence[Run], notes: list[str]) -> list[Task]:
+def group_runs(
+    runs: Sequence[Run], notes: list[str], published: Sequence[Published] = ()
+) -> list[Task]:
     tasks = []
-    by_task = _split(runs, _task)
+    by_task = _split(runs, task_keys)
     for members in by_task:
-        name = _task_name(members[0])
-        namesakes = [_task(other[0]) for other in by_task if _task_name(other[0]) == name]
-        title = _label(name, _task(members[0]), _differing_keys(namesakes))
-        tasks.append(Task(title, _groups(members, notes)))
+        name = task_name(members[0])
+        namesakes = [task_keys(other[0]) for other in by_task if task_name(other[0]) == name]
+        title = _label(name, task_keys(members[0]), _differing_keys(namesakes))
+        own_published = [entry for entry in published if entry.is_of(members[0].config)]
+        tasks.append(Task(title, _groups(_with_all_win_rates(members), notes), own_published))
     return sorted(tasks, key=lambda task: task.title)
+
+
+def differing_settings(groups: Sequence[Group]) -> list[str]:
+    """The keys in which the groups differ, other than those that say what the task is."""
+    runs = [group.runs[0] for group in groups]
+    of_tasks = {key for run in runs for key in task_keys(run)}
+    return [key for key in _differing_keys(list(map(_settings, runs))) if key not in of_tasks]
 
 
 def printable(text: object) -> str:
@@ -63,15 +96,46 @@ def printable(text: object) -> str:
 
 
 def _groups(runs: list[Run], notes: list[str]) -> list[Group]:
-    by_settings = _split(runs, _settings)
-    settings = [_settings(members[0]) for members in by_settings]
+    by_settings = _split(runs, lambda run: _settings(run) | {"": run.is_stored})
     groups = []
-    for own, members in zip(settings, by_settings, strict=True):
+    for members in by_settings:
         # Many defaults follow the learner, so a label lists only what differs within one.
-        name = own["learner.name"]
-        keys = _differing_keys([other for other in settings if other["learner.name"] == name])
-        groups.append(Group(_label(str(name), own, keys), _usable(members, notes)))
-    return sorted(groups, key=lambda group: _natural_order(group.label))
+        name = _method_name(members[0])
+        namesakes = [_settings(other[0]) for other in by_settings if _method_name(other[0]) == name]
+        label = _label(name, _settings(members[0]), _differing_keys(namesakes))
+        groups.append(Group(label, _usable(members, notes)))
+    return sorted(groups, key=lambda g: (g.is_blind, g.runs[0].is_stored, _natural_order(g.label)))
+
+
+def _method_name(run: Run) -> str:
+    """Controls and stored curves are named apart, so that adding them renames no other group."""
+    stored = " (stored)" if run.is_stored else ""
+    blind = ", blind=true" if run.config["network.blind"] else ""
+    return f"{run.config['learner.name']}{stored}{blind}"
+
+
+def _with_all_win_rates(runs: list[Run]) -> list[Run]:
+    """A Python environment logs no win rate until it has a win. Its teams without one won 0%."""
+
+    def has_wins(run: Run) -> bool:
+        lines = [*run.metrics, records.flatten(run.summary)]
+        keys = ("win_rate", "eval/win_rate", "eval.win_rate", "absolute.win_rate")
+        return any(line.get(key) is not None for line in lines for key in keys)
+
+    def filled(values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {
+            key: 0.0 if value is None and key in ("win_rate", "eval/win_rate") else filled(value)
+            for key, value in values.items()
+        }
+
+    if not any(map(has_wins, runs)):
+        return runs
+    return [
+        dataclasses.replace(run, summary=filled(run.summary), metrics=[*map(filled, run.metrics)])
+        for run in runs
+    ]
 
 
 def _usable(runs: list[Run], notes: list[str]) -> list[Run]:
@@ -93,7 +157,7 @@ def _usable(runs: list[Run], notes: list[str]) -> list[Run]:
     return [by_seed[seed] for seed in sorted(by_seed, key=_natural_order)]
 
 
-def _task(run: Run) -> dict[str, Any]:
+def task_keys(run: Run) -> dict[str, Any]:
     keys = [key for key in run.config if key.startswith("env.") and key not in _NOT_THE_TASK]
     return {key: run.config[key] for key in keys}
 
@@ -102,7 +166,7 @@ def _settings(run: Run) -> dict[str, Any]:
     return {key: value for key, value in run.config.items() if key not in _NOT_A_SETTING}
 
 
-def _task_name(run: Run) -> str:
+def task_name(run: Run) -> str:
     config = run.config
     if config["env.name"] == "smac":
         return f"smac {config.get('env.map')} ({config.get('env.backend')} backend)"

@@ -1,7 +1,14 @@
 """What a report shows: the keys in a run's files, with their titles."""
 
+from collections.abc import Sequence
+
 AXES = {"env_steps": "Team steps", "wall_seconds": "Wall time"}
-FINAL_SCORES = {"eval.win_rate": "Win rate", "eval.return_mean": "Return"}
+FINAL_SCORES = {
+    "eval.win_rate": "Win rate",
+    "eval.return_mean": "Return",
+    "absolute.win_rate": "Absolute win rate",
+    "absolute.return_mean": "Absolute return",
+}
 CURVES = {
     "eval/win_rate": "Win rate in evaluation",
     "eval/return_mean": "Return in evaluation",
@@ -9,7 +16,33 @@ CURVES = {
     "return_mean": "Return in training",
 }
 COSTS = {"env_steps": "Team steps", "steps_per_second": "Steps/s", "wall_seconds": "Seconds"}
+NORMALISED = "normalised score"
 
 
 def is_share(key: str) -> bool:
-    return key.endswith("win_rate")
+    return key in (FINAL_SCORES | CURVES) and key.endswith("win_rate")
+
+
+def final_key(metric: str) -> str:
+    """The summary's name for the last value of an evaluation's metric."""
+    return metric.replace("eval/", "eval.", 1)
+
+
+def final_scores(metrics: Sequence[str]) -> dict[str, str]:
+    """The titles of the final table's columns: those of the metrics asked for, if any."""
+    titles: dict[str, str] = {}
+    for metric in metrics:
+        keys = [final_key(metric), metric.replace("eval/", "absolute.", 1)]
+        known = {key: FINAL_SCORES[key] for key in keys if key in FINAL_SCORES}
+        titles |= known or {metric: f"Last {metric}"}
+    return titles or FINAL_SCORES
+
+
+def show_number(value: float, key: str) -> str:
+    if is_share(key):
+        return f"{value:.1%}"
+    if key == NORMALISED:
+        return f"{value:.3f}"
+    if key in COSTS:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if 0 < abs(value) < 0.1 else f"{value:,.2f}"

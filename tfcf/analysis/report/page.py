@@ -7,104 +7,140 @@ from importlib import resources
 
 from tfcf.analysis import records
 from tfcf.analysis.report import statistics
-from tfcf.analysis.report.figures import Picture, colour
-from tfcf.analysis.report.grouping import Group, Task, printable
-from tfcf.analysis.report.measures import COSTS, FINAL_SCORES, is_share
+from tfcf.analysis.report.comparison import AGGREGATES, Comparison
+from tfcf.analysis.report.grouping import Task, differing_settings, printable
+from tfcf.analysis.report.measures import COSTS, NORMALISED, final_scores, show_number
+from tfcf.analysis.report.options import Options
+from tfcf.analysis.report.statistics import Estimate
+from tfcf.analysis.report.style import Palette, Picture
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _METHOD = f"""Lines and scores are interquartile means over seeds: the mean without the lowest and
 highest quarter, which below four runs is the plain mean. Bands and brackets are 95% percentile
 bootstrap intervals from {statistics.RESAMPLES:,} resamples; with only a few runs they are too
-narrow. Dots are single runs. A curve spans only the steps or time that all of its runs cover."""
+narrow. Dots and thin lines are single runs. A level line is a blind team's final score, or a
+published one. A curve spans only the steps or time that all of its runs cover."""
+_SCORES = {"absolute": "its absolute metric", "eval": "its last evaluation"}
 
 
-def page(tasks: Sequence[Task], pictures: Sequence[list[Picture]], notes: Sequence[str]) -> str:
-    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    runs = _counted(sum(len(task.runs) for task in tasks), "run")
-    links = [f'<a href="#task-{i}">{_text(task.title)}</a>' for i, task in enumerate(tasks)]
-    remarks = "".join(f"<li>{_text(note)}</li>" for note in notes)
-    return f"""<!doctype html>
+class Page:
+    def __init__(self, tasks: Sequence[Task], palette: Palette, options: Options) -> None:
+        runs = _counted(sum(len(task.runs) for task in tasks), "run")
+        self._heading = f"{runs} on {_counted(len(tasks), 'task')}"
+        self._palette, self._titles = palette, final_scores(options.metrics)
+        self._links: list[str] = []
+        self._sections: list[str] = []
+
+    def add_task(self, task: Task, pictures: Sequence[Picture]) -> None:
+        notes = [str(run.summary["note"]) for run in task.runs if run.summary.get("note")]
+        parts = [f'<p class="note">{_text(note)}</p>' for note in dict.fromkeys(notes)]
+        titles = {key: title for key, title in self._titles.items() if task.has_score(key)}
+        parts.append(self._final_table(task, titles))
+        for source in dict.fromkeys(entry.source for entry in task.published):
+            parts.append(f"<p><small>Published: {_text(source)}</small></p>")
+        parts += map(_image, pictures)
+        if keys := differing_settings(task.groups):
+            parts.append(_details("Settings that differ", _settings_table(task, keys)))
+        parts.append(_details("Runs", _runs_table(task, titles)))
+        self._add(task.title, parts)
+
+    def add_comparison(self, comparison: Comparison, pictures: Sequence[Picture]) -> None:
+        about = (
+            f"A run's score is {_SCORES[comparison.score.partition('.')[0]]}. Intervals are "
+            f"stratified bootstraps, from {statistics.AGGREGATE_RESAMPLES:,} resamples for the "
+            "aggregates. One method is better only if the probability's interval lies above 50%."
+        )
+        rows = [
+            [self._name(label), *(_score(found, NORMALISED) for found in own.values())]
+            for label, own in comparison.aggregates.items()
+        ]
+        parts = [f"<p><small>{about}</small></p>", _table(["Method", *AGGREGATES], rows)]
+        parts += map(_image, pictures)
+        ranges = [
+            [_text(title), *(_number(end, comparison.score) for end in ends)]
+            for title, ends in comparison.ranges.items()
+        ]
+        parts.append(_details("Normalisation", _table(["Task", "Is 0", "Is 1"], ranges)))
+        if comparison.differences:
+            keys = [[_text(k), _text(", ".join(v))] for k, v in comparison.differences.items()]
+            table = _table(["Method", "Keys"], keys)
+            parts.append(_details("Settings that differ between tasks", table))
+        self._add(f"{comparison.title} over {_counted(len(comparison.ranges), 'task')}", parts)
+
+    def html(self, notes: Sequence[str]) -> str:
+        style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+        remarks = "".join(f"<li>{_text(note)}</li>" for note in notes)
+        return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <title>tfcf report</title><style>{style}</style></head>
-<body><header><h1>{runs} on {_counted(len(tasks), "task")}</h1><p>{_METHOD}</p>
-<nav>{"".join(links) if len(tasks) > 1 else ""}</nav></header>
+<body><header><h1>{self._heading}</h1><p>{_METHOD}</p>
+<nav>{"".join(self._links) if len(self._links) > 1 else ""}</nav></header>
 {f'<ul class="note">{remarks}</ul>' if notes else ""}
-{"".join(_section(i, task, pictures[i]) for i, task in enumerate(tasks))}
+{"".join(self._sections)}
 </body></html>
 """
 
+    def _add(self, title: str, parts: Sequence[str]) -> None:
+        name = f"task-{len(self._sections)}"
+        self._links.append(f'<a href="#{name}">{_text(title)}</a>')
+        content = "\n".join([f"<h2>{_text(title)}</h2>", *parts])
+        self._sections.append(f'<section id="{name}">{content}</section>\n')
 
-def _section(index: int, task: Task, pictures: list[Picture]) -> str:
-    parts = [f"<h2>{_text(task.title)}</h2>"]
-    notes = dict.fromkeys(str(run.summary["note"]) for run in task.runs if run.summary.get("note"))
-    parts += [f'<p class="note">{_text(note)}</p>' for note in notes]
-    parts.append(_final_table(task))
-    for picture in pictures:
-        image = f"data:image/svg+xml;base64,{base64.b64encode(picture.svg).decode()}"
-        parts.append(f'<h3>{picture.title}</h3><img alt="{picture.title}" src="{image}">')
-    if task.differences:
-        parts.append(_details("Settings that differ", _settings_table(task)))
-    parts.append(_details("Runs", _runs_table(task)))
-    return f'<section id="task-{index}">' + "\n".join(parts) + "</section>\n"
+    def _name(self, label: str) -> str:
+        return f'<i style="background:{self._palette.colour(label)}"></i>{_text(label)}'
 
-
-def _final_table(task: Task) -> str:
-    titles = FINAL_SCORES | COSTS
-    keys = [key for key in titles if any(group.scores(key) for group in task.groups)]
-    rows = [
-        [
-            f'<i style="background:{colour(index)}"></i>{_text(group.label)}',
-            str(len(group.runs)),
-            *(_score(group, key) for key in keys),
+    def _final_table(self, task: Task, titles: dict[str, str]) -> str:
+        titles = titles | {key: title for key, title in COSTS.items() if task.has_score(key)}
+        rows = [
+            [self._name(group.label), str(len(group.runs))]
+            + [_score(group.estimate(key), key) for key in titles]
+            for group in task.groups
         ]
-        for index, group in enumerate(task.groups)
-    ]
-    return _table(["Group", "Runs", *(titles[key] for key in keys)], rows)
+        rows += [
+            [f"<i></i>{_text(entry.label)}", "", *(_number(entry.score(k), k) for k in titles)]
+            for entry in task.published
+        ]
+        return _table(["Group", "Runs", *map(_text, titles.values())], rows)
 
 
-def _score(group: Group, key: str) -> str:
-    found = group.estimate(key)
+def _image(picture: Picture) -> str:
+    title, data = _text(picture.title), base64.b64encode(picture.files["svg"]).decode()
+    return f'<h3>{title}</h3><img alt="{title}" src="data:image/svg+xml;base64,{data}">'
+
+
+def _score(found: Estimate | None, key: str) -> str:
     if not found or key in COSTS:
-        return _number(found.iqm if found else None, key)
+        return _number(found.value if found else None, key)
     interval = f" <small>[{_number(found.low, key)}, {_number(found.high, key)}]</small>"
-    return f"<b>{_number(found.iqm, key)}</b>{'' if found.low is None else interval}"
+    return f"<b>{_number(found.value, key)}</b>{'' if found.low is None else interval}"
 
 
-def _settings_table(task: Task) -> str:
+def _settings_table(task: Task, keys: Sequence[str]) -> str:
     configs = [group.runs[0].config for group in task.groups]
     rows = [
         [_text(key), *(_text(records.show_value(config.get(key, ""))) for config in configs)]
-        for key in task.differences
+        for key in keys
     ]
     return _table(["Key", *(_text(group.label) for group in task.groups)], rows)
 
 
-def _runs_table(task: Task) -> str:
-    scores = {
-        k: title for k, title in FINAL_SCORES.items() if any(g.scores(k) for g in task.groups)
-    }
+def _runs_table(task: Task, titles: dict[str, str]) -> str:
     rows = [
         [
             _text(run.folder),
             _text(run.config.get("seed")),
             _text(run.summary["status"] if run.done else "unfinished"),
-            *(_number(run.final(key), key) for key in scores),
+            *(_number(run.final(key), key) for key in titles),
         ]
         for run in task.runs
     ]
-    return _table(["Folder", "Seed", "Status", *scores.values()], rows)
+    return _table(["Folder", "Seed", "Status", *map(_text, titles.values())], rows)
 
 
 def _number(value: float | None, key: str) -> str:
-    if value is None:
-        return "&ndash;"
-    if is_share(key):
-        return f"{value:.1%}"
-    if key in COSTS:
-        return f"{value:,.0f}"
-    return f"{value:.3g}" if abs(value) < 0.1 else f"{value:,.2f}"
+    return "&ndash;" if value is None else show_number(value, key)
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

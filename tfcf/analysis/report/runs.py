@@ -21,6 +21,8 @@ class Run:
     """By dotted key."""
     summary: dict[str, Any]
     metrics: list[dict[str, Any]]
+    is_stored: bool = False
+    """It comes from a file of stored curves, which `folder` then names."""
 
     @property
     def done(self) -> bool:
@@ -30,9 +32,16 @@ class Run:
     def steps(self) -> float:
         return self.metrics[-1]["env_steps"] if self.metrics else 0
 
+    @property
+    def evaluations(self) -> list[dict[str, Any]]:
+        """Their lines, one for each step. A run that was resumed at its end repeats the last."""
+        lines = (line for line in self.metrics if records.is_number(line.get("eval/return_mean")))
+        return list({line["env_steps"]: line for line in lines}.values())
+
     def final(self, key: str) -> float | None:
-        """A number from the summary or its evaluation, once the run is done."""
-        value = records.flatten(self.summary).get(key)
+        """A number from the summary, or else a metric's last value, once the run is done."""
+        last = next((line[key] for line in reversed(self.metrics) if key in line), None)
+        value = records.flatten(self.summary).get(key, last)
         return value if self.done and records.is_number(value) else None
 
     def series(self, x: str, y: str) -> np.ndarray:
@@ -64,6 +73,17 @@ def load_runs(folders: Sequence[str | os.PathLike[str]], notes: list[str]) -> li
     return runs
 
 
+def with_newer_keys(config: dict[str, Any], source: object) -> dict[str, Any]:
+    """A key that is newer than the run had, in effect, its default."""
+    if "env.name" not in config or "learner.name" not in config:
+        raise UsageError(f"{source} lacks env.name or learner.name.")
+    config = records.flatten(Config().model_dump(exclude={"learner"})) | config
+    for key in ("eval.every", "train.total_steps"):
+        if not records.is_number(config[key]):
+            raise UsageError(f"{source} has no number for {key}.")
+    return config
+
+
 def _run_folders(root: Path) -> Iterator[Path]:
     visited = set()
     for folder, children, files in os.walk(root, followlinks=True):
@@ -77,11 +97,7 @@ def _run_folders(root: Path) -> Iterator[Path]:
 
 
 def _load(folder: Path, notes: list[str]) -> Run:
-    config = records.flatten(read_yaml(folder / "config.yaml"))
-    if "env.name" not in config or "learner.name" not in config:
-        raise UsageError("its config.yaml lacks env.name or learner.name.")
-    # A key that is newer than the run had, in effect, its default.
-    config = records.flatten(Config().model_dump(include={"env", "network"})) | config
+    config = with_newer_keys(records.flatten(read_yaml(folder / "config.yaml")), "its config.yaml")
     metrics, damaged = records.read_metrics(folder)
     if damaged:
         more = f" and {len(damaged) - 1} more" if damaged[1:] else ""

@@ -1,11 +1,18 @@
-"""The interquartile mean with bootstrap intervals, after Agarwal et al. 2021."""
+"""Statistics for a handful of runs, after Agarwal et al. 2021 and Gorsane et al. 2022.
 
-from collections.abc import Sequence
+A statistic takes one array for each task, with the runs along its last axis. It ignores any axes
+before that one, so that SciPy can give it all of a bootstrap's resamples at once.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.stats
 
 RESAMPLES = 2000
+AGGREGATE_RESAMPLES = 50_000
+_RESAMPLES_AT_ONCE = 500
 _MAX_POINTS = 200
 
 
@@ -13,7 +20,7 @@ _MAX_POINTS = 200
 class Estimate:
     """`low` and `high` bound a 95% interval. One run gives none."""
 
-    iqm: float
+    value: float
     low: float | None
     high: float | None
 
@@ -25,20 +32,84 @@ class Curve:
     runs: int
 
 
-def iqm(values: np.ndarray) -> np.ndarray:
-    """The mean over the last axis, without its lowest and highest quarters (rounded down)."""
-    count = values.shape[-1]
-    return np.sort(values, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
+def iqm(*tasks: np.ndarray) -> np.ndarray:
+    """The mean of all runs' scores, without the lowest and highest quarters (rounded down)."""
+    return scipy.stats.trim_mean(np.concatenate(tasks, axis=-1), 0.25, axis=-1)
 
 
-def estimate(scores: Sequence[float] | np.ndarray) -> Estimate:
-    """A percentile bootstrap over runs. Equal scores in any order give an equal interval."""
-    values = np.sort(np.asarray(scores, dtype=float))
-    if len(values) == 1:
-        return Estimate(float(values[0]), None, None)
-    picks = np.random.default_rng(0).integers(len(values), size=(RESAMPLES, len(values)))
-    low, high = np.percentile(iqm(values[picks]), [2.5, 97.5])
-    return Estimate(float(iqm(values)), float(low), float(high))
+def mean(*tasks: np.ndarray) -> np.ndarray:
+    """The mean over tasks of each task's mean score."""
+    return np.mean([scores.mean(axis=-1) for scores in tasks], axis=0)
+
+
+def median(*tasks: np.ndarray) -> np.ndarray:
+    """The median over tasks of each task's mean score."""
+    return np.median([scores.mean(axis=-1) for scores in tasks], axis=0)
+
+
+def optimality_gap(*tasks: np.ndarray) -> np.ndarray:
+    """How far a score falls short of 1, on average."""
+    return 1 - mean(*(np.minimum(scores, 1) for scores in tasks))
+
+
+def bootstrap(
+    statistic: Callable[..., np.ndarray], samples: Sequence[np.ndarray], resamples: int = RESAMPLES
+) -> list[Estimate]:
+    """Each of the statistic's values, with its percentile interval.
+
+    The runs of each sample are drawn apart from the others', so with a sample for each task this
+    is the stratified bootstrap. Equal scores in any order give an equal interval.
+    """
+    samples = [np.sort(sample, axis=-1) for sample in samples]
+    values = np.atleast_1d(statistic(*samples))
+    if any(sample.shape[-1] == 1 for sample in samples):
+        return [Estimate(float(value), None, None) for value in values]
+    interval = scipy.stats.bootstrap(
+        samples,
+        lambda *resampled, axis: statistic(*resampled),
+        n_resamples=resamples,
+        batch=_RESAMPLES_AT_ONCE,
+        axis=-1,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return [Estimate(*row) for row in np.column_stack([values, *interval]).tolist()]
+
+
+def estimate(scores: Sequence[float]) -> Estimate:
+    """The interquartile mean of the runs of one task."""
+    return bootstrap(iqm, [np.asarray(scores, dtype=float)])[0]
+
+
+def performance_profile(tasks: Sequence[np.ndarray], thresholds: np.ndarray) -> Curve:
+    """The share of a task's runs that score above each threshold, as a mean over the tasks."""
+
+    def share_above(*samples: np.ndarray) -> np.ndarray:
+        return mean(*(np.less.outer(thresholds, scores) for scores in samples))
+
+    return Curve(thresholds.tolist(), bootstrap(share_above, tasks), min(map(len, tasks)))
+
+
+def probability_of_improvement(x: Sequence[np.ndarray], y: Sequence[np.ndarray]) -> Estimate:
+    """The chance that a run of x beats a run of y on a task drawn at random. A tie counts half."""
+
+    def chance(*samples: np.ndarray) -> np.ndarray:
+        pairs = zip(samples[: len(x)], samples[len(x) :], strict=True)
+        signs = [np.sign(ours[..., :, None] - theirs[..., None, :]) for ours, theirs in pairs]
+        return np.mean([(1 + sign.mean(axis=(-2, -1))) / 2 for sign in signs], axis=0)
+
+    return bootstrap(chance, [*x, *y])[0]
+
+
+def smoothed(series: np.ndarray, points: int) -> np.ndarray:
+    """`[points, (x, y)]` with each y as the mean of the last `points`, or of all there are so far.
+
+    It looks only backwards, so that a curve never rises before the run did.
+    """
+    kernel = np.ones(min(points, len(series)))
+    sums = np.convolve(series[:, 1], kernel)[: len(series)]
+    counts = np.minimum(np.arange(1, len(series) + 1), len(kernel))
+    return np.column_stack([series[:, 0], sums / counts])
 
 
 def aggregate(series: Sequence[np.ndarray]) -> Curve:
@@ -49,4 +120,4 @@ def aggregate(series: Sequence[np.ndarray]) -> Curve:
     if len(x) > _MAX_POINTS:
         x = np.linspace(start, end, _MAX_POINTS)
     y = np.stack([np.interp(x, run[:, 0], run[:, 1]) for run in series], axis=-1)
-    return Curve(x.tolist(), [estimate(scores) for scores in y], len(series))
+    return Curve(x.tolist(), bootstrap(iqm, [y]) if len(x) else [], len(series))

@@ -2,43 +2,63 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
 
+from tfcf.analysis.report.comparison import Comparison
 from tfcf.analysis.report.figures import Curves
 from tfcf.analysis.report.grouping import Task, printable
 from tfcf.analysis.report.measures import COSTS, FINAL_SCORES
 
-_NUMBERS = [*FINAL_SCORES, *COSTS]
 
-
-def tables(tasks: Sequence[Task], curves: Sequence[Curves]) -> dict[str, bytes]:
+def tables(
+    tasks: Sequence[Task], curves: Sequence[Curves], titles: Mapping[str, str]
+) -> dict[str, bytes]:
     """Each file's content, by the ending of its name."""
+    # The columns that every report has come first, so that they keep their places.
+    keys = list(
+        dict.fromkeys(["eval.win_rate", "eval.return_mean", *COSTS, *FINAL_SCORES, *titles])
+    )
     return {
-        "final.csv": _encode(_final_rows(tasks)),
-        "runs.csv": _encode(_run_rows(tasks)),
+        "final.csv": _encode(_final_rows(tasks, keys)),
+        "runs.csv": _encode(_run_rows(tasks, keys)),
         "curves.csv": _encode(_curve_rows(tasks, curves)),
     }
 
 
-def _final_rows(tasks: Sequence[Task]) -> Iterator[list[Any]]:
+def comparison_table(comparisons: Sequence[Comparison]) -> bytes:
+    rows: list[list[Any]] = [["score", "statistic", "group", "against", "value", "low", "high"]]
+    for comparison in comparisons:
+        score = comparison.score
+        for label, aggregates in comparison.aggregates.items():
+            for name, found in aggregates.items():
+                rows.append([score, name.lower(), label, None, *astuple(found)])
+        for (x, y), found in comparison.improvements.items():
+            rows.append([score, "probability of improvement", x, y, *astuple(found)])
+        for label, profile in comparison.profiles.items():
+            for threshold, found in zip(profile.x, profile.estimates, strict=True):
+                rows.append([score, "share above", label, threshold, *astuple(found)])
+    return _encode(rows)
+
+
+def _final_rows(tasks: Sequence[Task], keys: list[str]) -> Iterator[list[Any]]:
     yield ["task", "group", "metric", "runs", "iqm", "low", "high"]
     for task in tasks:
         for group in task.groups:
-            for key in _NUMBERS:
+            for key in keys:
                 if found := group.estimate(key):
                     yield [task.title, group.label, key, len(group.scores(key)), *astuple(found)]
 
 
-def _run_rows(tasks: Sequence[Task]) -> Iterator[list[Any]]:
-    yield ["task", "group", "folder", "seed", "status", *_NUMBERS]
+def _run_rows(tasks: Sequence[Task], keys: list[str]) -> Iterator[list[Any]]:
+    yield ["task", "group", "folder", "seed", "status", *keys]
     for task in tasks:
         for group in task.groups:
             for run in group.runs:
                 status = run.summary["status"] if run.done else "unfinished"
                 about = [task.title, group.label, run.folder, run.config.get("seed"), status]
-                yield [*about, *map(run.final, _NUMBERS)]
+                yield [*about, *map(run.final, keys)]
 
 
 def _curve_rows(tasks: Sequence[Task], curves: Sequence[Curves]) -> Iterator[list[Any]]:
