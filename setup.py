@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 EXTRAS = {
     "mpe": ["mpe2>=1.2"],
     "report": ["matplotlib>=3.8", "pylatexenc>=2.10", "scipy>=1.15"],
+    "tune": ["optuna>=4"],
     "wandb": ["wandb>=0.19.10"],
 }
 # CUDA is left out of `all`: it is gigabytes, and of no use without an NVIDIA GPU.

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tfcf.analysis.sweep import plan_runs, run_all, runner
+from tfcf.analysis.sweep import job, plan_runs, run_all
 from tfcf.analysis.sweep.display import Display
 from tfcf.analysis.sweep.slots import Machine, make_slots
 from tfcf.cli import main
@@ -34,7 +34,7 @@ steps = int(re.search(r"total_steps: (\\d+)", text)[1])
 
 @pytest.fixture
 def scripted(monkeypatch):
-    monkeypatch.setattr(runner, "_RUN_COMMAND", [sys.executable, "-c", SCRIPTED_TRAINER])
+    monkeypatch.setattr(job, "_RUN_COMMAND", [sys.executable, "-c", SCRIPTED_TRAINER])
 
 
 @pytest.fixture

@@ -34,6 +34,15 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def value_at(config: Mapping[str, Any], dotted_key: str) -> Any:
+    """A part of the key may also be an index in a list."""
+    value: Any = config
+    for part in dotted_key.split("."):
+        is_name = isinstance(value, Mapping) and part in value
+        value = value[part if is_name or not part.isdecimal() else int(part)]
+    return value
+
+
 def show_value(value: Any) -> str:
     """A config value on one line, much as a user would type it."""
     if isinstance(value, list):
@@ -43,6 +52,11 @@ def show_value(value: Any) -> str:
         name = show_value(value.get("name", ""))
         return f"{name}({options})" if options else name
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def printable(text: object) -> str:
+    """Control characters would break an SVG or a CSV row."""
+    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in str(text))
 
 
 def is_number(value: Any) -> bool:

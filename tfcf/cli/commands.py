@@ -11,7 +11,7 @@ from pathlib import Path
 from tfcf.cli import startup, values
 from tfcf.config import load_config
 from tfcf.config.rules import require_env_id
-from tfcf.errors import RunError, UsageError
+from tfcf.errors import UsageError
 
 # One for each family of learners. A battle is slow to compile, so only one of them plays it.
 MAIN_CONFIGS = ("coma_smac", "mappo_spread", "qmix_spread", "maddpg_spread")
@@ -67,17 +67,39 @@ def credit(flags: Namespace) -> None:
 
 def sweep(flags: Namespace) -> None:
     """Train over seeds and a grid of values, side by side."""
-    from tfcf.analysis.sweep import plan_runs, run_all
+    from tfcf.analysis.sweep import plan_runs, require_success, run_all
 
     out = Path(flags.out).expanduser()
     overrides, grid = values.overrides(flags.set), values.grid(flags.grid)
     runs = plan_runs(flags.config, overrides, grid, flags.seeds, out)
-    if failed := run_all(runs, out, flags.jobs):
-        summary = f"{len(failed)} of {len(runs)} runs failed. The same command retries them. Logs:"
-        raise RunError("\n  ".join([summary, *(str(run.log) for run in failed)]))
+    require_success(run_all(runs, out, flags.jobs), len(runs))
     print(
         "Compare them with:", shlex.join(["tfcf", "report", str(out), "--to", f"{out}/report.html"])
     )
+
+
+def tune(flags: Namespace) -> None:
+    """Search the ranges in a config, and score the best settings on fresh seeds."""
+    from tfcf.analysis.tune import make_request, tune
+
+    out = Path(flags.out).expanduser()
+    request = make_request(
+        flags.config,
+        values.overrides(flags.set),
+        out,
+        flags.trials,
+        flags.seeds,
+        flags.final_seeds,
+        flags.metric,
+        not flags.no_prune,
+        flags.jobs,
+    )
+    result = tune(request)
+    print(
+        f"Wrote {out / 'best.yaml'}. Its {flags.metric} is {result['final_mean']:.4g} on the fresh "
+        f"seeds, which is the figure to report, and was {result['search_score']:.4g} in the search."
+    )
+    print(json.dumps(result))
 
 
 def report(flags: Namespace) -> None:

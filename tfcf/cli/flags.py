@@ -85,14 +85,9 @@ def _build_parser() -> _Parser:
         metavar="KEY=A,B",
         help="values to try for a key; repeat it to try every combination",
     )
-    sweep.add_argument("--out", required=True, metavar="DIR", help="the folder of all the runs")
-    sweep.add_argument(
-        "--jobs",
-        type=values.count,
-        metavar="N",
-        help="runs at once (default: one for each GPU, else for each core, as memory allows)",
-    )
+    _add_out_and_jobs(sweep)
 
+    _add_tune_flags(command(commands.tune))
     _add_report_flags(command(commands.report))
 
     command(commands.doctor).add_argument(
@@ -102,6 +97,48 @@ def _build_parser() -> _Parser:
         help=f"a config to try; may be repeated (default: {', '.join(commands.MAIN_CONFIGS)})",
     )
     return parser
+
+
+def _add_out_and_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="the folder of all the runs")
+    parser.add_argument(
+        "--jobs",
+        type=values.count,
+        metavar="N",
+        help="runs at once (default: one for each GPU, else for each core, as memory allows)",
+    )
+
+
+def _add_tune_flags(tune: argparse.ArgumentParser) -> None:
+    _add_config(tune)
+    tune.add_argument(
+        "--trials",
+        type=values.count,
+        default=20,
+        metavar="N",
+        help="settings to try, counting those of earlier commands (default: 20)",
+    )
+    tune.add_argument(
+        "--seeds",
+        type=values.seeds,
+        default="0-2",
+        metavar="0,1,2",
+        help="those that every trial trains on (default: 0-2)",
+    )
+    tune.add_argument(
+        "--final-seeds",
+        type=values.seeds,
+        metavar="3-7",
+        help="those that score the best settings (default: the five after --seeds)",
+    )
+    tune.add_argument(
+        "--metric",
+        choices=("return_mean", "win_rate"),
+        default="return_mean",
+        help="the score of the last evaluation to maximise (default: return_mean)",
+    )
+    tune.add_argument("--no-prune", action="store_true", help="train every trial to its end")
+    _add_out_and_jobs(tune)
 
 
 def _add_report_flags(report: argparse.ArgumentParser) -> None:

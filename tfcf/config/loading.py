@@ -91,8 +91,11 @@ def _build(
 ) -> Config:
     document = Document()
     add_layer(document, base, source)
+    document.pop("tune", None)  # Only `tfcf tune` reads the ranges there.
     old_learner, old_env = _name(document, "learner"), _env_choice(document)
     overridden = add_layer(document, overrides, "overrides")
+    if "tune" in document:
+        raise refusal([(("tune",), "ranges go in the config's file.")], document, "overrides")
     if problems := list(rules.find_unsavable(document)):
         raise refusal(problems, document, source)
 

@@ -9,8 +9,9 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tfcf.analysis.records import printable
 from tfcf.analysis.report import style
-from tfcf.analysis.report.grouping import Task, printable
+from tfcf.analysis.report.grouping import Task
 from tfcf.analysis.report.measures import AXES, CURVES, final_key, final_scores, is_share
 from tfcf.analysis.report.options import Options
 from tfcf.analysis.report.statistics import Curve

@@ -90,11 +90,6 @@ def differing_settings(groups: Sequence[Group]) -> list[str]:
     return [key for key in _differing_keys(list(map(_settings, runs))) if key not in of_tasks]
 
 
-def printable(text: object) -> str:
-    """Control characters would break an SVG or a CSV row."""
-    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in str(text))
-
-
 def _groups(runs: list[Run], notes: list[str]) -> list[Group]:
     by_settings = _split(runs, lambda run: _settings(run) | {"": run.is_stored})
     groups = []
@@ -192,7 +187,7 @@ def _label(name: str, config: dict[str, Any], keys: list[str]) -> str:
         for key, ending in zip(keys, endings, strict=True)
         if key in config
     ]
-    return printable(", ".join([name, *parts]))
+    return records.printable(", ".join([name, *parts]))
 
 
 def _natural_order(text: str) -> list[Any]:

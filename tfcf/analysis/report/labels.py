@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfcf.analysis.report.grouping import Group, Task, printable
+from tfcf.analysis.records import printable
+from tfcf.analysis.report.grouping import Group, Task
 from tfcf.errors import UsageError
 
 

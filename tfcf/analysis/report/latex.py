@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from pylatexenc.latexencode import unicode_to_latex
 
+from tfcf.analysis.records import printable
 from tfcf.analysis.report.comparison import AGGREGATES, Comparison
-from tfcf.analysis.report.grouping import Task, printable
+from tfcf.analysis.report.grouping import Task
 from tfcf.analysis.report.measures import NORMALISED, show_number
 from tfcf.analysis.report.statistics import Estimate
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 
 from tfcf.analysis import records
+from tfcf.analysis.records import printable
 from tfcf.analysis.report import statistics
 from tfcf.analysis.report.comparison import AGGREGATES, Comparison
-from tfcf.analysis.report.grouping import Task, differing_settings, printable
+from tfcf.analysis.report.grouping import Task, differing_settings
 from tfcf.analysis.report.measures import COSTS, NORMALISED, final_scores, show_number
 from tfcf.analysis.report.options import Options
 from tfcf.analysis.report.statistics import Estimate

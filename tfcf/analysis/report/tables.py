@@ -1,15 +1,14 @@
 """The report's numbers as CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
 
 from tfcf.analysis.report.comparison import Comparison
 from tfcf.analysis.report.figures import Curves
-from tfcf.analysis.report.grouping import Task, printable
+from tfcf.analysis.report.grouping import Task
 from tfcf.analysis.report.measures import COSTS, FINAL_SCORES
+from tfcf.analysis.spreadsheet import csv_bytes
 
 
 def tables(
@@ -21,9 +20,9 @@ def tables(
         dict.fromkeys(["eval.win_rate", "eval.return_mean", *COSTS, *FINAL_SCORES, *titles])
     )
     return {
-        "final.csv": _encode(_final_rows(tasks, keys)),
-        "runs.csv": _encode(_run_rows(tasks, keys)),
-        "curves.csv": _encode(_curve_rows(tasks, curves)),
+        "final.csv": csv_bytes(_final_rows(tasks, keys)),
+        "runs.csv": csv_bytes(_run_rows(tasks, keys)),
+        "curves.csv": csv_bytes(_curve_rows(tasks, curves)),
     }
 
 
@@ -39,7 +38,7 @@ def comparison_table(comparisons: Sequence[Comparison]) -> bytes:
         for label, profile in comparison.profiles.items():
             for threshold, found in zip(profile.x, profile.estimates, strict=True):
                 rows.append([score, "share above", label, threshold, *astuple(found)])
-    return _encode(rows)
+    return csv_bytes(rows)
 
 
 def _final_rows(tasks: Sequence[Task], keys: list[str]) -> Iterator[list[Any]]:
@@ -69,19 +68,3 @@ def _curve_rows(tasks: Sequence[Task], curves: Sequence[Curves]) -> Iterator[lis
                 about = [task.title, task.groups[index].label, y, x]
                 for at, found in zip(curve.x, curve.estimates, strict=True):
                     yield [*about, at, curve.runs, *astuple(found)]
-
-
-def _encode(rows: Iterable[list[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
-    return text.getvalue().encode()
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, int | float):
-        return f"{value:.12g}"
-    # A spreadsheet would run text that begins like a formula.
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -8,12 +8,13 @@ from pathlib import Path
 from absl import logging
 
 from tfcf.analysis import records
+from tfcf.analysis.records import printable
 from tfcf.analysis.report import latex
 from tfcf.analysis.report.baselines import baselines_for
 from tfcf.analysis.report.comparison import compare
 from tfcf.analysis.report.comparison_figures import draw_comparison
 from tfcf.analysis.report.figures import Curves, draw
-from tfcf.analysis.report.grouping import Task, group_runs, printable
+from tfcf.analysis.report.grouping import Task, group_runs
 from tfcf.analysis.report.labels import relabel
 from tfcf.analysis.report.marl_eval import marl_eval_json
 from tfcf.analysis.report.measures import AXES, CURVES, final_scores

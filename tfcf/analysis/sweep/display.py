@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
 
 from rich import progress
 from rich.console import Console
@@ -15,8 +14,7 @@ _SECONDS_BETWEEN_LINES = 60
 
 
 class Display:
-    def __init__(self, runs: Sequence[PlannedRun], jobs: int) -> None:
-        self._total, self._ended, self._jobs = len(runs), sum(run.done for run in runs), jobs
+    def __init__(self) -> None:
         self._console = Console(markup=False, highlight=False, emoji=False)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -31,9 +29,6 @@ class Display:
         self._shown_at = time.monotonic()
 
     def __enter__(self) -> "Display":
-        to_do = self._total - self._ended
-        plan = f"{to_do} to train, {self._jobs} at a time" if to_do else "nothing to train"
-        self.say(f"Runs: {self._total}. {self._ended} done already, {plan}.")
         if self._console.is_terminal:
             self._bars.start()
         return self
@@ -53,11 +48,8 @@ class Display:
         if not self._console.is_terminal:
             self.say(f"{run.name}: {'resumed' if resumed else 'started'}")
 
-    def ended(self, run: PlannedRun, failure: str | None) -> None:
+    def ended(self, run: PlannedRun) -> None:
         self._bars.remove_task(self._active.pop(run.name)[1])
-        self._ended += 1
-        outcome = f"FAILED, {failure}" if failure else _describe_result(run)
-        self.say(f"[{self._ended}/{self._total}] {run.name}: {outcome}")
 
     def refresh(self) -> None:
         on_terminal = self._console.is_terminal
@@ -73,7 +65,7 @@ class Display:
                 self.say(f"{run.name}: {steps:,} of {run.config.train.total_steps:,} steps")
 
 
-def _describe_result(run: PlannedRun) -> str:
+def describe_result(run: PlannedRun) -> str:
     summary = records.read_summary(run.folder)
     scores = summary.get("eval") or {}
     parts = [summary["status"]]

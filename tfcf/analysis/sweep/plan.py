@@ -1,6 +1,5 @@
 """Which runs a sweep consists of, where each goes, and which are done already."""
 
-import functools
 import hashlib
 import itertools
 import math
@@ -25,11 +24,18 @@ class PlannedRun:
     name: str
     folder: Path
     config: Config
-    done: bool
 
     @property
     def log(self) -> Path:
         return self.folder.with_suffix(".log")
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.folder / "config.yaml").is_file()
+
+    def is_done(self) -> bool:
+        summary = records.read_summary(self.folder) if self.has_begun else {}
+        return records.is_done(summary, self.config.train.total_steps)
 
 
 def plan_runs(
@@ -52,13 +58,17 @@ def plan_runs(
             raise UsageError(f"--grid gives the same config twice: {names_by_text[text]}.")
         variants[name], names_by_text[text] = config, name
 
-    runs = []
-    for seed, (name, variant) in itertools.product(seeds, variants.items()):
-        seeding = Document({"seed": seed})
-        seeding.places[("seed",)] = "--seeds"
-        config, path = override(variant, seeding), Path(name, f"seed-{seed}")
-        runs.append(PlannedRun(path.as_posix(), out / path, config, _is_done(out / path, config)))
-    return runs
+    return [
+        plan_seed(config, seed, name, out) for seed in seeds for name, config in variants.items()
+    ]
+
+
+def plan_seed(variant: Config, seed: int, name: str, out: Path) -> PlannedRun:
+    seeding = Document({"seed": seed})
+    seeding.places[("seed",)] = "--seeds"
+    config, path = override(variant, seeding), Path(name, f"seed-{seed}")
+    _require_same_run(out / path, config)
+    return PlannedRun(path.as_posix(), out / path, config)
 
 
 def _check_request(
@@ -73,6 +83,10 @@ def _check_request(
             raise UsageError(f"--grid {key} has no values.")
     if (count := len(seeds) * math.prod(map(len, grid.values()))) > _MAX_RUNS:
         raise UsageError(f"That is {count:,} runs, and a sweep takes at most {_MAX_RUNS:,}.")
+    require_folder_for_runs(out)
+
+
+def require_folder_for_runs(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file, not a folder.")
     if (out / "config.yaml").exists() and (out / "metrics.jsonl").exists():
@@ -81,12 +95,8 @@ def _check_request(
 
 def _folder_name(config: Config, keys: list[str]) -> str:
     """The same for a variant however the grid is spelt, ordered or later extended."""
-
-    def step_into(parent: Any, part: str) -> Any:
-        return parent[part if part in parent or not part.isdecimal() else int(part)]
-
     resolved = config.model_dump()
-    values = {key: functools.reduce(step_into, key.split("."), resolved) for key in sorted(keys)}
+    values = {key: records.value_at(resolved, key) for key in sorted(keys)}
     name = ",".join(f"{key}={records.show_value(value)}" for key, value in values.items())
     # Upper case is unsafe too: some file systems ignore it.
     safe = re.sub(r"[^a-z0-9_.,=+-]+", "-", name.lower())[:_MAX_NAME_LENGTH].rstrip(".-")
@@ -99,10 +109,10 @@ def _reads_as_another_type(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[\d.e+-]+|true|false|null", value))
 
 
-def _is_done(folder: Path, config: Config) -> bool:
-    """Also refuses a folder that holds another experiment, which must not pass for this one."""
+def _require_same_run(folder: Path, config: Config) -> None:
+    """Refuses a folder that holds another experiment, which must not pass for this one."""
     if not (folder / "config.yaml").is_file():
-        return False
+        return
     saved = load_config(folder / "config.yaml")
     old, new = records.flatten(saved.model_dump()), records.flatten(config.model_dump())
     free = list(records.INCIDENTAL_KEYS)
@@ -115,4 +125,3 @@ def _is_done(folder: Path, config: Config) -> bool:
                 f"{folder} holds a run with {key} = {was}, but this sweep has {now}. "
                 "Give another --out, or delete that run."
             )
-    return records.is_done(records.read_summary(folder), config.train.total_steps)

@@ -1,7 +1,6 @@
 """Starts a sweep's runs, watches them, and leaves no process behind."""
 
 import contextlib
-import os
 import signal
 import subprocess
 import sys
@@ -12,123 +11,125 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import filelock
-import psutil
 
-from tfcf.analysis import records
-from tfcf.analysis.sweep.display import Display
+from tfcf.analysis.sweep.display import Display, describe_result
+from tfcf.analysis.sweep.job import Job
 from tfcf.analysis.sweep.plan import PlannedRun
-from tfcf.analysis.sweep.slots import Machine, Slot, make_slots
-from tfcf.config import dump_config
-from tfcf.errors import UsageError
+from tfcf.analysis.sweep.slots import Machine, make_slots
+from tfcf.config import Config
+from tfcf.errors import RunError, UsageError
 
-_RUN_COMMAND = [sys.executable, "-m", "tfcf.run"]
 _POLL_SECONDS = 0.1
 _SECONDS_TO_SAVE = 120
 
 
 def run_all(runs: Sequence[PlannedRun], out: Path, jobs: int | None = None) -> list[PlannedRun]:
     """Starts or resumes the runs that are not done, and returns those that failed."""
-    waiting = deque(run for run in runs if not run.done)
-    replicas = [run.config.distribute.replicas for run in waiting]
-    gpus_per_run = max((count for count in replicas if count != "auto"), default=1)
-    free = make_slots(Machine.detect(), len(waiting), jobs, gpus_per_run)
-    active: list[_Job] = []
-    failed = []
-    with _exclusive(out), _exit_on_signals(), Display(runs, len(free)) as display:
-        try:
-            while waiting or active:
-                while waiting and free:
-                    active.append(_Job(waiting.popleft(), free.pop(0)))
-                    display.started(active[-1].run, active[-1].resumes)
-                time.sleep(_POLL_SECONDS)
-                for job in [job for job in active if job.process.poll() is not None]:
-                    job.kill()
-                    active.remove(job)
-                    free.append(job.slot)
-                    if failure := job.failure():
-                        failed.append(job.run)
-                    display.ended(job.run, failure)
-                display.refresh()
-        finally:
-            _stop(active, display)
+    waiting, display = deque(run for run in runs if not run.is_done()), Display()
+    pool = Pool([run.config for run in waiting], len(waiting), jobs, display)
+    ended, failed = len(runs) - len(waiting), []
+    with exclusive(out), pool:
+        plan = f"{len(waiting)} to train, {pool.size} at a time" if waiting else "nothing to train"
+        display.say(f"Runs: {len(runs)}. {ended} done already, {plan}.")
+        while ended < len(runs):
+            while waiting and pool.has_room:
+                pool.start(waiting.popleft())
+            for job in pool.wait():
+                ended += 1
+                if failure := job.failure():
+                    failed.append(job.run)
+                outcome = f"FAILED, {failure}" if failure else describe_result(job.run)
+                display.say(f"[{ended}/{len(runs)}] {job.run.name}: {outcome}")
     return failed
 
 
-class _Job:
-    """One run's process."""
-
-    def __init__(self, run: PlannedRun, slot: Slot) -> None:
-        self.run, self.slot = run, slot
-        self.resumes = (run.folder / "config.yaml").is_file()
-        # The config and the log lie beside the run's folder, which only the trainer writes to.
-        self._config_file = run.folder.with_name(f".{run.folder.name}.yaml")
-        self._config_file.parent.mkdir(parents=True, exist_ok=True)
-        self._config_file.write_text(dump_config(run.config), encoding="utf-8")
-        flags = [f"--config={self._config_file}", f"--out={run.folder}"]
-        with run.log.open("ab") as log:
-            self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                [*_RUN_COMMAND, *flags, *(["--resume"] if self.resumes else [])],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=slot.environment() | {"PYTHONUNBUFFERED": "1"},
-                # Ctrl-C then reaches only the sweep, which asks each run once to stop.
-                start_new_session=True,
-            )
-        if hasattr(psutil.Process, "cpu_affinity"):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                psutil.Process(self.process.pid).cpu_affinity(slot.cores)
-
-    def kill(self) -> None:
-        """Ends whatever is left of the run, its environment workers included."""
-        if hasattr(os, "killpg"):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.kill()
-        self.process.wait()
-        self._config_file.unlink(missing_ok=True)
-
-    def failure(self) -> str | None:
-        """Why the run, which has ended, is not done."""
-        status = self.process.returncode
-        if status < 0:
-            return f"ended by signal {-status} ({signal.strsignal(-status)})"
-        if status == 0:
-            summary = records.read_summary(self.run.folder)
-            done = records.is_done(summary, self.run.config.train.total_steps)
-            return None if done else "it exited before its last step"
-        with self.run.log.open("rb") as log:
-            log.seek(max(self._log_start, self.run.log.stat().st_size - 20_000))
-            lines = log.read().decode(errors="replace").strip().splitlines()
-        messages = [line for line in lines if line.startswith("error: ")] or lines
-        reason = f": {messages[-1].removeprefix('error: ')[:300]}" if messages else ""
-        return f"exit status {status}{reason}"
+def require_success(failed: Sequence[PlannedRun], total: int) -> None:
+    if failed:
+        summary = f"{len(failed)} of {total} runs failed. The same command retries them. Logs:"
+        raise RunError("\n  ".join([summary, *(str(run.log) for run in failed)]))
 
 
-def _stop(jobs: list[_Job], display: Display) -> None:
-    try:
-        for job in jobs:
-            job.process.terminate()
-        if jobs:
-            display.say("Stopping: the runs are saving checkpoints. The same command resumes them.")
-        deadline = time.monotonic() + _SECONDS_TO_SAVE
-        for job in jobs:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                job.process.wait(max(0, deadline - time.monotonic()))
-    finally:
-        # A second Ctrl-C comes straight here.
-        for job in jobs:
-            job.kill()
+class Pool:
+    """Runs side by side. However its `with` block ends, they save checkpoints and exit.
+
+    Args:
+        configs: Those that will run, which say how many GPUs a run needs.
+        most: The most runs that could ever be wanted at once.
+        jobs: How many the user wants at once; None for as many as the machine suits.
+    """
+
+    def __init__(
+        self, configs: Sequence[Config], most: int, jobs: int | None, display: Display
+    ) -> None:
+        replicas = [config.distribute.replicas for config in configs]
+        gpus_per_run = max((count for count in replicas if count != "auto"), default=1)
+        self._free = make_slots(Machine.detect(), most, jobs, gpus_per_run)
+        self.size, self._display = len(self._free), display
+        self._active: list[Job] = []
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> "Pool":
+        self._cleanup.enter_context(_exit_on_signals())
+        self._cleanup.enter_context(self._display)
+        self._cleanup.callback(self._stop)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def has_room(self) -> bool:
+        return bool(self._free)
+
+    def start(self, run: PlannedRun) -> Job:
+        resumes = run.has_begun
+        self._active.append(job := Job(run, self._free.pop(0)))
+        self._display.started(run, resumes)
+        if job.process is None:
+            self._display.say(f"{run.name}: waiting for the process that still writes {run.log}")
+        return job
+
+    def wait(self) -> Iterator[Job]:
+        """Waits a moment, and gives the jobs that have ended."""
+        time.sleep(_POLL_SECONDS)
+        for job in [job for job in self._active if job.has_ended()]:
+            self.cancel(job)
+            yield job
+        self._display.refresh()
+
+    def cancel(self, job: Job) -> None:
+        """Ends a job at once, and frees its place."""
+        job.kill()
+        self._active.remove(job)
+        self._free.append(job.slot)
+        self._display.ended(job.run)
+
+    def _stop(self) -> None:
+        processes = [job.process for job in self._active if job.process]
+        try:
+            for process in processes:
+                process.terminate()
+            if processes:
+                self._display.say(
+                    "Stopping: the runs are saving checkpoints. The same command resumes them."
+                )
+            deadline = time.monotonic() + _SECONDS_TO_SAVE
+            for process in processes:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(max(0, deadline - time.monotonic()))
+        finally:
+            # A second Ctrl-C comes straight here.
+            for job in self._active:
+                job.kill()
 
 
 @contextlib.contextmanager
-def _exclusive(out: Path) -> Iterator[None]:
+def exclusive(out: Path) -> Iterator[None]:
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(out / ".sweep.lock").acquire(timeout=0)
     except filelock.Timeout as error:
-        raise UsageError(f"Another sweep is running in {out}.") from error
+        raise UsageError(f"Another sweep or study is running in {out}.") from error
     with lock:
         yield
 
