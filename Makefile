@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test lint docs docs-serve
 
 run: $(VENV)/.run
 	$(BIN)/python -m tfcf.run --config configs/coma_smac.yaml $(ARGS)
@@ -16,6 +16,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m mkdocs build
+
+docs-serve: $(VENV)/.dev
+	$(BIN)/python -m mkdocs serve
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
