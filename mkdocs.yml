@@ -35,6 +35,8 @@ plugins:
               - "!^_"
               - "!^(scaled|memories|phase_gradients|set_up|conform|then|pad_rows|pad_steps)$"
               - "!^(zeros|changes_from|to_named|from_named)$"
+            extensions: [docs/griffe_extension.py]
+            group_by_category: false
             members_order: source
             merge_init_into_class: true
             separate_signature: true
