@@ -1,5 +1,6 @@
 """The interface of environments that are stepped in Python. Imports no TensorFlow."""
 
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -68,6 +69,21 @@ class HostEnvs(Protocol):
 
     def close(self) -> None:
         """Ends the environments and every process started for them. Safe to repeat."""
+
+
+@runtime_checkable
+class SeparateEnvs(Protocol):
+    """`HostEnvs` in several processes, each of which can step without the others."""
+
+    @property
+    def shares(self) -> list[range]:
+        """Each process's environments."""
+
+    def begin_step(self, share: int, actions: np.ndarray) -> None:
+        """Starts a step of one process, with the actions of its environments, and returns."""
+
+    def finished_steps(self, bell: Connection) -> dict[int, HostStep]:
+        """Waits until a step ends or `bell` is readable. Gives the rows of those that ended."""
 
 
 @runtime_checkable

@@ -59,6 +59,11 @@ def copy_of(step: HostStep) -> HostStep:
     return HostStep(*[array.copy() for array in step])
 
 
+def rows_of(step: HostStep, rows: range) -> HostStep:
+    """Views of some environments' rows."""
+    return HostStep(*[array[rows.start : rows.stop] for array in step])
+
+
 def store_actions(actions: np.ndarray, into: np.ndarray) -> None:
     actions = np.asarray(actions)
     if actions.shape != into.shape:

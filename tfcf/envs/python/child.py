@@ -14,7 +14,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Sequence
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from tfcf.envs import watchdog
@@ -103,17 +103,23 @@ class Child:
             self._process.wait(max(0, deadline - time.monotonic()))
 
 
-def ready(children: Sequence[Child], deadline: float) -> list[Child]:
-    """Blocks until some children have answered or died. Empty once `deadline` has passed."""
+def ready(
+    children: Sequence[Child], deadline: float, bell: Connection | None = None
+) -> list[Child]:
+    """Blocks until some children have answered or died.
+
+    Empty once `deadline` has passed, or if only `bell` has something to read.
+    """
+    connections = [child.connection for child in children] + ([] if bell is None else [bell])
     patience = watchdog.GRACE_SECONDS
     while True:
         left = max(0, deadline - time.monotonic())
-        found = wait([child.connection for child in children], min(left, _DEATH_CHECK_SECONDS))
+        found = wait(connections, min(left, _DEATH_CHECK_SECONDS))
         if found:
             return [child for child in children if child.connection in found]
         if (dead := [child for child in children if child.has_exited]) or not left:
             return dead
-        patience -= _DEATH_CHECK_SECONDS * watchdog.stopping.is_set()
+        patience -= _DEATH_CHECK_SECONDS * (bool(children) and watchdog.stopping.is_set())
         if patience <= 0:
             raise watchdog.HangError(f"An environment hung: {watchdog.why_it_ended(0)}.")
 

@@ -2,18 +2,27 @@
 
 import itertools
 import json
+import math
 import mmap
 import os
 import sys
 import tempfile
 import time
+from multiprocessing.connection import Connection
 from typing import IO, Any
 
 import cloudpickle
 import numpy as np
 
 from tfcf.envs.host import HostStep
-from tfcf.envs.python.arrays import buffer_size, check_seeds, copy_of, lay_out, store_actions
+from tfcf.envs.python.arrays import (
+    buffer_size,
+    check_seeds,
+    copy_of,
+    lay_out,
+    rows_of,
+    store_actions,
+)
 from tfcf.envs.python.child import CLOSE_SECONDS, Child, ChildDied, ready, stop
 from tfcf.envs.python.recipe import Recipe
 from tfcf.envs.watchdog import START_SECONDS, HangError, why_it_ended
@@ -38,6 +47,7 @@ class WorkerEnvs:
         self._shares: dict[Child, range] = {}
         self._waiting: list[Child] = []
         self._answers: dict[Child, Any] = {}
+        self._deadlines: dict[Child, float] = {}
         try:
             with _nameless_file() as memory:
                 self._start(_pickled(recipe), min(workers, num_envs), memory.fileno())
@@ -53,6 +63,27 @@ class WorkerEnvs:
         store_actions(actions, self._actions)
         self._ask("step")
         return copy_of(self._out)
+
+    @property
+    def shares(self) -> list[range]:
+        return list(self._shares.values())
+
+    def begin_step(self, share: int, actions: np.ndarray) -> None:
+        worker, rows = list(self._shares.items())[share]
+        store_actions(actions, self._actions[rows.start : rows.stop])
+        worker.send("step")
+        self._waiting.append(worker)
+        self._deadlines[worker] = time.monotonic() + self._timeout
+
+    def finished_steps(self, bell: Connection) -> dict[int, HostStep]:
+        # The first of those that wait is the one that began first.
+        deadline = self._deadlines[self._waiting[0]] if self._waiting else math.inf
+        answered = self._receive(deadline, self._timeout, bell)
+        return {
+            index: copy_of(rows_of(self._out, rows))
+            for index, (worker, rows) in enumerate(self._shares.items())
+            if worker in answered
+        }
 
     def can_branch(self) -> bool:
         return self._ask("can_branch", only=0)
@@ -101,27 +132,32 @@ class WorkerEnvs:
 
     def _collect(self, timeout: float) -> Any:
         deadline, result = time.monotonic() + timeout, None
+        while self._waiting:
+            for worker in self._receive(deadline, timeout):
+                result = self._answers[worker]
+        return result
+
+    def _receive(
+        self, deadline: float, timeout: float, bell: Connection | None = None
+    ) -> list[Child]:
+        """Waits for the next answers, and gives the workers that they came from."""
         try:
-            while self._waiting:
-                answered = ready(self._waiting, deadline)
-                if not answered:
-                    hung = self._waiting[0]
-                    raise HangError(
-                        f"{self._name(hung)} hung: {why_it_ended(timeout)}{hung.where()}"
-                    )
-                for worker in answered:
-                    self._waiting.remove(worker)
-                    try:
-                        error, result = worker.receive()
-                    except ChildDied as death:
-                        raise RunError(f"{self._name(worker)} died: it {death}") from None
-                    if error:
-                        raise error
-                    self._answers[worker] = result
+            answered = ready(self._waiting, deadline, bell)
+            if not answered and time.monotonic() >= deadline:
+                hung = self._waiting[0]
+                raise HangError(f"{self._name(hung)} hung: {why_it_ended(timeout)}{hung.where()}")
+            for worker in answered:
+                self._waiting.remove(worker)
+                try:
+                    error, self._answers[worker] = worker.receive()
+                except ChildDied as death:
+                    raise RunError(f"{self._name(worker)} died: it {death}") from None
+                if error:
+                    raise error
         except RunError:
             self._stop(grace=1)
             raise
-        return result
+        return answered
 
     def _name(self, worker: Child) -> str:
         share = self._shares[worker]

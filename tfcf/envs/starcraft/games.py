@@ -1,9 +1,11 @@
 """Steps outside SMAC games at once, each in a process of its own, and restarts those that fail."""
 
 import dataclasses
+import math
 import random
 import time
 import warnings
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,14 @@ from tfcf.config.schema import EnvConfig
 from tfcf.envs.battle.known import known_battle
 from tfcf.envs.battle.layout import NO_OP, battle_entities
 from tfcf.envs.host import HostStep
-from tfcf.envs.python.arrays import check_seeds, clear_outcome, copy_of, lay_out, store_actions
+from tfcf.envs.python.arrays import (
+    check_seeds,
+    clear_outcome,
+    copy_of,
+    lay_out,
+    rows_of,
+    store_actions,
+)
 from tfcf.envs.python.child import CLOSE_SECONDS, Child, ChildDied, ready, stop
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.starcraft.advice import usage_error
@@ -128,14 +137,26 @@ class GameEnvs:
     def step(self, actions: np.ndarray) -> HostStep:
         self._begin()
         store_actions(actions, self._actions)
-        self._actions[~self._out.present] = NO_OP
-        for game, own in zip(self._games, self._actions, strict=True):
-            if game.over:
-                game.ask("reset")
-            else:
-                game.ask("step", (self._lite.actions(own) if self._lite else own).tolist())
+        for game in self._games:
+            self._ask_to_step(game)
         self._collect()
         return copy_of(self._out)
+
+    @property
+    def shares(self) -> list[range]:
+        return [range(row, row + 1) for row in range(self.num_envs)]
+
+    def begin_step(self, share: int, actions: np.ndarray) -> None:
+        clear_outcome(rows_of(self._out, range(share, share + 1)))
+        store_actions(actions, self._actions[share : share + 1])
+        self._ask_to_step(self._games[share])
+
+    def finished_steps(self, bell: Connection) -> dict[int, HostStep]:
+        busy = [game for game in self._games if game.deadline]
+        self._receive(bell)
+        # A game that is being restarted has a new deadline.
+        rows = [game.row for game in busy if not game.deadline]
+        return {row: copy_of(rows_of(self._out, range(row, row + 1))) for row in rows}
 
     def render(self) -> np.ndarray:
         self._begin()
@@ -152,6 +173,14 @@ class GameEnvs:
         self._collect()  # Answers to a call that KeyboardInterrupt cut short.
         clear_outcome(self._out)
 
+    def _ask_to_step(self, game: _Game) -> None:
+        own = self._actions[game.row]
+        own[~self._out.present[game.row]] = NO_OP
+        if game.over:
+            game.ask("reset")
+        else:
+            game.ask("step", (self._lite.actions(own) if self._lite else own).tolist())
+
     def _ask_first(self, command: str, *arguments: Any) -> Any:
         game = self._games[0]
         game.ask(command, *arguments)
@@ -166,12 +195,17 @@ class GameEnvs:
         return value
 
     def _collect(self) -> None:
+        while any(game.deadline for game in self._games):
+            self._receive()
+
+    def _receive(self, bell: Connection | None = None) -> None:
+        """Waits for the next answers, or for a game's time to run out."""
+        due = {game: game.deadline for game in self._games if game.deadline}
         try:
-            while due := {game: game.deadline for game in self._games if game.deadline}:
-                answered = ready([game.child for game in due], min(due.values()))
-                for game, deadline in due.items():
-                    if game.child in answered or (not answered and deadline <= time.monotonic()):
-                        self._handle(game, *game.answer(game.child in answered))
+            answered = ready([g.child for g in due], min(due.values(), default=math.inf), bell)
+            for game, deadline in due.items():
+                if game.child in answered or (not answered and deadline <= time.monotonic()):
+                    self._handle(game, *game.answer(game.child in answered))
         except (RunError, UsageError):
             self.close()
             raise
