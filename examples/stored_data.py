@@ -10,15 +10,11 @@ TASK = {"env.name": "spread", "network.recurrent": "none", "train.total_steps": 
 
 def main(overrides: dict | None = None, out: str | None = None) -> dict:
     keys = TASK | (overrides or {})
-    recorder = tfcf.callbacks.RecordTrajectories()
-    run = tfcf.train(tfcf.load_config({"learner": {"name": "iac"}}, keys), [recorder], out=out)
+    recording = {"learner.name": "iac", "callbacks": ["tfcf.callbacks:RecordTrajectories"]}
+    run = tfcf.train(tfcf.load_config(keys, recording), out=out)
 
-    source = tfcf.RecordedBatches(run.run_dir / "trajectories")
-    config = tfcf.load_config({"learner": {"name": "qmix"}}, keys)
-    with tfcf.Experiment(config, source=source) as experiment:
-        while not experiment.done:
-            experiment.update(experiment.collect())
-        return experiment.evaluate()
+    stored = {"learner.name": "qmix", "train.data_from": str(run.run_dir)}
+    return tfcf.train(tfcf.load_config(keys, stored), out=run.run_dir / "qmix").summary
 
 
 if __name__ == "__main__":

@@ -7,15 +7,19 @@ import numpy as np
 import tensorflow as tf
 
 import tfcf
-from tfcf import Batch
+from tfcf import Batch, ops
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.inspection import random_actions
-from tfcf.learners.factory import BUILT_IN, make_learner
+from tfcf.learners.factory import make_learner
 from tfcf.learners.loss import with_explained_variance
+from tfcf.step import Step
 from tfcf.testing.probe import small_spec
 from tfcf.training.updater import Updater
 
-LEARNERS = list(BUILT_IN)
+# The other built-in learners are written on top of these, and have test files of their own.
+LEARNERS = ["coma", "iac", "central_v", "iql", "vdn", "qmix", "ippo", "mappo", "iddpg", "maddpg"]
+# Those of the others that bring a loss or a policy of their own.
+VARIANTS = ["qplex", "happo", "mat", "masac", "impala"]
 POLICY_GRADIENT = ["coma", "iac", "central_v", "ippo", "mappo"]
 Q_LEARNERS = ["iql", "vdn", "qmix"]
 DDPG = ["iddpg", "maddpg"]
@@ -145,3 +149,39 @@ def changed(tensor, index, value):
     array = tensor.numpy().copy()
     array[index] = value
     return tf.constant(array)
+
+
+def fix_outputs(layers, values):
+    """Makes the `Mlp` that ends a network give `values`, whatever it sees."""
+    last = layers.stack[-1]
+    last.kernel.assign(tf.zeros_like(last.kernel))
+    last.bias.assign(np.broadcast_to(np.float32(values), last.bias.shape))
+
+
+def step_at(batch, t):
+    return Step(*(getattr(batch, name)[t] for name in Step._fields))
+
+
+def played_by(learner):
+    """The story, with the actions that the learner takes step by step."""
+    batch, decisions = story(learner), []
+    memory, last = batch.memory, batch.previous_actions
+    for t in range(batch.length):
+        step = step_at(batch, t)._replace(last_actions=last)
+        decisions.append(learner.act(step, memory, ops.fold(batch.keys, t)))
+        memory, last = decisions[-1].memory, decisions[-1].actions
+    actions, log_probs = (tf.stack(field) for field in list(zip(*decisions, strict=True))[:2])
+    return batch.replace(actions=actions, log_probs=log_probs), decisions
+
+
+def one_step(learner, **fields):
+    """Two rows of one step with reward 1: the first meets a time limit, the second truly ends."""
+    return Batch.from_arrays(
+        learner.spec,
+        learner.hidden_state_size,
+        observations=np.ones((2, 2, 3, 5)),
+        rewards=[[1, 1]],
+        truncated=[[True, False]],
+        terminated=[[False, True]],
+        **fields,
+    )

@@ -16,6 +16,7 @@ import pytest
 import tfcf
 from tfcf.config import Config
 from tfcf.config.learners import BUILT_IN
+from tfcf.learners.factory import BUILT_IN as LEARNERS
 from tfcf.learners.loss import Tensors
 from tfcf.saved.policy import Policy
 from tfcf.training.callback import Progress
@@ -88,9 +89,10 @@ def test_the_public_names_are_the_pinned_ones():
     assert list(public_names()) == pinned
 
 
-@pytest.mark.parametrize("name", ["coma", "iac", "ppo", "iql", "qmix", "ddpg"])
+@pytest.mark.parametrize("name", sorted({kind.__module__ for kind in LEARNERS.values()}))
 def test_a_built_in_learner_uses_nothing_that_users_cannot(name):
-    module = importlib.import_module(f"tfcf.learners.{name}")
+    module = importlib.import_module(name)
+    assert len(inspect.getsource(module).splitlines()) <= 150
     homes = [importlib.import_module(f"tfcf{suffix}") for suffix in MODULES]
     public = [*homes, *(getattr(home, name) for home in homes for name in home.__all__)]
     # A learner's settings are reached as its `Settings`; the other two are only annotations.

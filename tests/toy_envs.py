@@ -6,6 +6,7 @@
 | delayed | 1/3 | credit for the first action, paid three steps later |
 | recall | 1/3 | memory; there is no state() |
 | leaver | 1/3 | credit for an agent that has left |
+| relay | 1/3 | communication: agent 0 sees the cue, and agent 1 must repeat it |
 | unequal | 5/12 | unequal spaces and masks |
 | own_rewards | 1/3 | each agent is paid for its own action only |
 | reach | about 0.4 | Box actions with asymmetric bounds |
@@ -152,6 +153,16 @@ class Leaver(Delayed):
         return self.score("agent_0", actions["agent_0"])
 
 
+class Relay(Cue):
+    """Only agent 0 sees its cue, and only agent 1's action counts."""
+
+    def observe(self, agent):
+        return super().observe(agent) * (agent == "agent_0")
+
+    def team_score(self, actions):
+        return self.score("agent_0", actions["agent_1"])
+
+
 class Unequal(Cue):
     """agent_0 has 3 actions and its mask in the observation; others have 5 and it in the infos."""
 
@@ -252,4 +263,4 @@ class Picture(Cue):
 
 cue, delayed, recall, leaver, unequal = Cue, Delayed, Recall, Leaver, Unequal
 own_rewards, reach, multi, hybrid = OwnRewards, Reach, Multi, Hybrid
-two_level, picture = TwoLevel, Picture
+two_level, picture, relay = TwoLevel, Picture, Relay

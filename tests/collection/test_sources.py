@@ -8,6 +8,7 @@ import tiny_runs as tiny
 from tiny_runs import OFF_POLICY, assert_same
 
 import tfcf
+from examples import stored_data
 from tfcf.callbacks import RecordTrajectories
 from tfcf.errors import UsageError
 
@@ -33,6 +34,21 @@ def train(source, *changes, **options):
 def test_a_team_learns_the_best_joint_action_from_files_alone(recorded):
     keys = {"train.total_steps": 1000, "replay.batch_size": 32, "train.compile": "graph"}
     assert train(tfcf.RecordedBatches(recorded), QMIX, keys)["return_mean"] == 4
+
+
+def test_a_config_key_trains_from_a_runs_folder_without_playing(recorded, tmp_path):
+    keys = QMIX | {"learner.name": "apex", "train.total_steps": 32}
+    train(tfcf.RecordedBatches(recorded), keys, out=tmp_path / "source")
+    keys["train.data_from"] = str(recorded.parent)
+    tiny.train(tmp_path / "key", keys, {"train.total_steps": 16})
+    tiny.train(tmp_path / "key", keys, resume=True)
+    assert_same(tmp_path / "source", tmp_path / "key")
+    assert not any("return_mean" in line for line in tiny.lines(tmp_path / "key"))
+
+
+def test_the_example_records_and_trains(tmp_path):
+    keys = tiny.TINY | {"replay.warmup_steps": 0, "replay.batch_size": 4}
+    assert stored_data.main(keys, tmp_path)["updates"] == 3
 
 
 def test_the_files_are_read_in_order_and_round_again(recorded):
@@ -65,6 +81,9 @@ def test_it_resumes_exactly_and_agrees_on_two_replicas(recorded, tmp_path):
         (QMIX | {"replay.burn_in": 1, "network.recurrent": "gru"}, "replay.burn_in needs"),
         (QMIX | {"replay.overlap": True}, "replay.overlap needs"),
         (QMIX | {"replay.counterfactual": ["branch"]}, "branch needs"),
+        (QMIX | {"train.actor_lag": 1}, "train.actor_lag needs"),
+        (QMIX | {"train.rollout_length": 3}, "holds sequences of 2 steps"),
+        (QMIX | {"train.data_from": "."}, "both name the data"),
         (OFF_POLICY, r"00000001.npz: batch.legal has shape"),
     ],
 )
@@ -76,7 +95,9 @@ def test_what_cannot_learn_from_files_is_refused_before_the_run(recorded, tmp_pa
 
 def test_a_missing_or_damaged_file_is_named(recorded, tmp_path):
     with pytest.raises(UsageError, match="holds no recorded batches"):
-        tfcf.RecordedBatches(recorded.parent)
+        tfcf.RecordedBatches(tmp_path)
+    with pytest.raises(UsageError, match=r"train\.data_from: nowhere holds no"):
+        train(None, QMIX, {"train.data_from": "nowhere"})
     damaged = shutil.copytree(recorded, tmp_path / "copy") / "00000002.npz"
     damaged.write_bytes(damaged.read_bytes()[:200])
     with pytest.raises(UsageError, match=r"00000002\.npz is not a whole"):

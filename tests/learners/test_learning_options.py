@@ -31,6 +31,9 @@ from tfcf.training.pipeline import Pipeline
 # The two like agents are not neighbours, so their group has to be gathered and put back.
 UNEQUAL = EnvSpec((AgentSpec("a", 3, (2,)), AgentSpec("b", 5, (4,)), AgentSpec("c", 3, (2,))), 4)
 CORES = ("none", "gru", "lstm")
+ANY_ACTIONS = "iac, central_v, ippo, mappo, happo, mat, impala, a3c."
+CONTINUOUS = "iac, central_v, ippo, mappo, iddpg, maddpg, happo, mat, isac, masac, impala, a3c."
+OWN_REWARD = "iac, iql, ippo, iddpg, maddpg, isac, masac, impala, a3c, apex."
 
 
 @pytest.mark.parametrize(
@@ -90,14 +93,16 @@ def test_an_update_is_the_same_on_one_two_and_four_replicas(name):
 @pytest.mark.parametrize(
     ("name", "actions", "keys", "able"),
     [
-        ("coma", "continuous", {}, "iac, central_v, ippo, mappo, iddpg, maddpg."),
-        ("iac", "continuous", {"critic": "q"}, "iac, central_v, ippo, mappo, iddpg, maddpg."),
-        ("iql", "multi_discrete", {}, "iac, central_v, ippo, mappo."),
-        ("qmix", "two_level", {}, "iac, central_v, ippo, mappo."),
-        ("maddpg", "hybrid", {}, "iac, central_v, ippo, mappo."),
+        ("coma", "continuous", {}, CONTINUOUS),
+        ("iac", "continuous", {"critic": "q"}, CONTINUOUS),
+        ("iql", "multi_discrete", {}, ANY_ACTIONS),
+        ("qmix", "two_level", {}, ANY_ACTIONS),
+        ("maddpg", "hybrid", {}, ANY_ACTIONS),
+        ("masac", "hybrid", {}, ANY_ACTIONS),
+        ("apex", "continuous", {}, CONTINUOUS),
         *(
-            (name, "discrete", {"reward": "own"}, "iac, iql, ippo, iddpg, maddpg.")
-            for name in ("coma", "central_v", "vdn", "qmix", "mappo")
+            (name, "discrete", {"reward": "own"}, OWN_REWARD)
+            for name in ("coma", "central_v", "vdn", "qmix", "mappo", "qplex", "happo", "mat")
         ),
     ],
 )

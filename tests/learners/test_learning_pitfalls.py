@@ -9,12 +9,17 @@ from stories import (
     LEARNERS,
     POLICY_GRADIENT,
     Q_LEARNERS,
+    VARIANTS,
     changed,
+    fix_outputs,
     fresh,
     losses_of,
     means_and_gradients,
+    one_step,
+    played_by,
     set_weights,
     shared,
+    step_at,
     story,
     trained,
     update,
@@ -24,23 +29,12 @@ from stories import (
 from tfcf import Batch, ops
 from tfcf.errors import RunError
 from tfcf.learners.returns import team_returns
-from tfcf.step import Step
 from tfcf.testing.garbage import with_garbage
 from tfcf.testing.probe import small_spec
 
 NAN = float("nan")
 every_learner = pytest.mark.parametrize("name", LEARNERS)
-
-
-def fix_outputs(layers, values):
-    """Makes the `Mlp` that ends a network give `values`, whatever it sees."""
-    last = layers.stack[-1]
-    last.kernel.assign(tf.zeros_like(last.kernel))
-    last.bias.assign(np.broadcast_to(np.float32(values), last.bias.shape))
-
-
-def step_at(batch, t):
-    return Step(*(getattr(batch, name)[t] for name in Step._fields))
+every_loss = pytest.mark.parametrize("name", LEARNERS + VARIANTS)
 
 
 def elements(learner, batch):
@@ -70,10 +64,11 @@ def test_a_million_draws_are_legal_and_epsilon_is_spread_once(name, epsilon):
     np.testing.assert_allclose(counts / 1e6, expected, atol=0.002)
 
 
-@every_learner
+@every_loss
 def test_no_learner_plays_an_illegal_action_that_its_network_prefers(name):
     learner = fresh(name, epsilon_start=0.3)
-    fix_outputs(learner.actor.towers[0].head, [0, 1e4, 1, 0])
+    for tower in learner.actor.towers:
+        fix_outputs(tower.head, [0, 1e4, 1, 0])
     batch = story(learner).rows(np.zeros(200, int))
     step = step_at(batch, 0)._replace(legal=tf.tile([[[True, False, True, True]]], [200, 3, 1]))
     decision = learner.act(step, batch.memory, ops.fold(0, tf.range(200)))
@@ -89,18 +84,6 @@ def test_the_loss_uses_the_policy_that_acted(name):
     assert_close(policy.log_prob(batch.actions), tf.stack([d.log_probs for d in decisions]))
 
 
-def played_by(learner):
-    """The story, with the actions that the learner takes step by step."""
-    batch, decisions = story(learner), []
-    memory, last = batch.memory, batch.previous_actions
-    for t in range(batch.length):
-        step = step_at(batch, t)._replace(last_actions=last)
-        decisions.append(learner.act(step, memory, ops.fold(batch.keys, t)))
-        memory, last = decisions[-1].memory, decisions[-1].actions
-    actions, log_probs = (tf.stack(field) for field in list(zip(*decisions, strict=True))[:2])
-    return batch.replace(actions=actions, log_probs=log_probs), decisions
-
-
 @pytest.mark.parametrize(
     ("name", "actions", "core"),
     [("ippo", "discrete", "gru"), ("mappo", "hybrid", "lstm"), ("mappo", "two_level", "gru")],
@@ -111,7 +94,7 @@ def test_ppos_first_ratio_is_one_in_shuffled_recurrent_chunks(name, actions, cor
     assert update(updater, played_by(updater.learner)[0])["ratio_error"] < 1e-5
 
 
-@every_learner
+@every_loss
 def test_empty_masks_huge_logits_and_an_empty_field_stay_finite(name):
     learner = fresh(name)
     fix_outputs(learner.actor.towers[0].head, [1e4, -1e4, 0, 1e4])
@@ -122,19 +105,6 @@ def test_empty_masks_huge_logits_and_an_empty_field_stay_finite(name):
     ):
         found = tf.nest.flatten(means_and_gradients(learner, hard))
         assert all(np.isfinite(value).all() for value in found)
-
-
-def one_step(learner, **fields):
-    """Two rows of one step with reward 1: the first meets a time limit, the second truly ends."""
-    return Batch.from_arrays(
-        learner.spec,
-        learner.hidden_state_size,
-        observations=np.ones((2, 2, 3, 5)),
-        rewards=[[1, 1]],
-        truncated=[[True, False]],
-        terminated=[[False, True]],
-        **fields,
-    )
 
 
 @pytest.mark.parametrize("double_q", [True, False])
@@ -180,7 +150,7 @@ def test_one_step_and_monte_carlo_returns_over_mixed_lengths(td_lambda, expected
     assert_close(team_returns(batch, values[..., 0], 0.9, td_lambda, None), np.transpose(expected))
 
 
-@every_learner
+@every_loss
 def test_a_dying_agents_last_action_meets_the_teams_later_rewards(name):
     """In row 1, agent 0 last acts at step 1, and its episode ends at step 3."""
     learner = shared(name)
@@ -195,9 +165,9 @@ def test_a_dying_agents_last_action_meets_the_teams_later_rewards(name):
             assert loss.mask.numpy()[:, 1, 0].tolist() == [True, True, False, False, False, True]
 
 
-@every_learner
+@every_loss
 def test_garbage_in_invalid_slots_changes_no_loss_weight_or_statistic(name):
-    keys = {"epochs": 1, "minibatches": 1} if "ppo" in name else {}
+    keys = {"epochs": 1, "minibatches": 1} if "ppo" in name or name == "mat" else {}
     updater = updater_for(name, optimizer="sgd", lr=0.1, network__normalize_inputs=True, **keys)
     clean, start = story(updater.learner), updater.learner.get_weights()
     dirty = with_garbage(DISCRETE, clean)
@@ -303,7 +273,7 @@ def test_a_higher_entropy_weight_gives_more_entropy(name, actions):
     assert entropies[1] > entropies[0] + 0.01
 
 
-@every_learner
+@every_loss
 def test_episodes_of_one_step_train(name):
     learner = shared(name)
     batch = story(learner).window(0, 1, tf.zeros([4, 3, learner.hidden_state_size]))
@@ -325,10 +295,11 @@ def test_separate_networks_with_equal_weights_have_the_shared_ones_loss(name):
     assert_close(elements(apart, story(apart)), elements(together, story(together)))
 
 
-@every_learner
+@every_loss
 def test_nan_logits_show_in_the_decision_which_collection_checks(name):
     learner = fresh(name)
-    fix_outputs(learner.actor.towers[0].head, NAN)
+    for tower in learner.actor.towers:
+        fix_outputs(tower.head, NAN)
     batch = story(learner)
     assert np.isnan(learner.act(step_at(batch, 0), batch.memory, batch.keys).log_probs).all()
 

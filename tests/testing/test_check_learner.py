@@ -30,6 +30,10 @@ OPTIONS = {
     "ippo": CHEAP | {"learner": {"epochs": 1, "minibatches": 1}},
     "mappo": RECURRENT | {"learner": {"chunk_length": 3, "epochs": 1}},
     "maddpg": CHEAP | {"env": {"name": "spread", "kwargs": {"continuous_actions": True}}},
+    "happo": CHEAP | {"env": {"name": "matrix"}, "learner": {"epochs": 1, "minibatches": 1}},
+    "qplex": CHEAP | {"network": {"recurrent": "none", "communication": "attention"}},
+    "mat": CHEAP | {"env": {"name": "matrix"}, "learner": {"epochs": 1, "minibatches": 1}},
+    "masac": CHEAP | {"env": {"name": "spread", "kwargs": {"continuous_actions": True}}},
 }
 
 

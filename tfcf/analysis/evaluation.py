@@ -9,6 +9,7 @@ from tfcf.analysis.gif import gif_path, write_gif
 from tfcf.collection.runner import Runner
 from tfcf.distribute.replicas import Replicas
 from tfcf.errors import UsageError
+from tfcf.learners.execution import execution_note
 from tfcf.saved.run import SavedRun, is_importable
 
 _MOST_PYTHON_ENVS = 8
@@ -39,8 +40,8 @@ def evaluate(
     replicas = Replicas(config.distribute.replicas, config.train.compile)
     with contextlib.closing(Runner(config, saved.kind, replicas, saved=saved.header)) as runner:
         saved.load_into(runner.learner)
-        if runner.spec.note:
-            print(runner.spec.note)
+        for note in filter(None, (runner.spec.note, execution_note(runner.learner))):
+            print(note)
         if film:
             write_gif(runner, film)
         return runner.collector.evaluate(config.eval.episodes, config.eval.greedy)

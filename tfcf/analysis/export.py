@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfcf.analysis.graph_codec import GraphCodec
 from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
+from tfcf.learners.execution import execution
 from tfcf.saved.run import SavedRun
 from tfcf.step import Step
 from tfcf.version import __version__
@@ -33,6 +34,7 @@ def export(
         "format_version": FORMAT_VERSION,
         "tfcf": __version__,
         "learner": saved.header["config"]["learner"]["name"],
+        "execution": execution(team.learner),
         "env": saved.header["config"]["env"],
         "agents": [agent.name for agent in saved.spec.agents],
         "inputs": team.inputs,

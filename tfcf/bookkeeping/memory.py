@@ -27,8 +27,9 @@ def require_fit(config: Config, spec: EnvSpec, off_policy: bool, machines: int =
     if not off_policy:
         widths += network.critic_hidden**2
     env_bytes = 0 if config.env.is_tensor_task else _PYTHON_ENV_BYTES
+    played = length * step * (1 + config.train.actor_lag)
     sharded = {
-        "env.num_envs x train.rollout_length": config.env.num_envs * (length * step + env_bytes),
+        "env.num_envs x train.rollout_length": config.env.num_envs * (played + env_bytes),
         f"{'replay.batch_size' if off_policy else 'env.num_envs'} x train.rollout_length x "
         "network.hidden": rows * length * activations,
         # Once in the buffer, and once more on its way into a checkpoint.

@@ -30,6 +30,7 @@ class Collector(abc.ABC):
     """Plays the learner's policy. Randomness follows from (seed, environment index, step).
 
     Attributes:
+        env_indices: For each of this machine's replicas, its environments' places among all.
         simulated_steps: Spent on branches since the caller last set it to 0.
         is_mixed_game: Not all agents are on one side, so each one's return is logged.
     """
@@ -38,6 +39,7 @@ class Collector(abc.ABC):
         self.learner, self.replicas = learner, replicas
         self.config, self.spec = learner.config, learner.spec
         self.num_envs, self.length = self.config.env.num_envs, self.config.train.rollout_length
+        self.env_indices = replicas.scatter(np.arange(self.num_envs, dtype=np.int32))
         self.rollouts = self.simulated_steps = 0
         self.is_mixed_game = bool(self.config.env.team)
         self.forget_episodes()
@@ -59,6 +61,10 @@ class Collector(abc.ABC):
         if self._carry is None:
             self._carry = self.start(TRAINING)
         self._carry, shards, report = self.play(self._carry, self.rollouts, greedy=False)
+        return self.count(shards, report)
+
+    def count(self, shards: list[Batch], report: Report) -> Rollout:
+        """Takes a training rollout into the count of rollouts and of episodes."""
         self.rollouts += 1
         counts = (int(report.valid.sum()), int(report.dropped.sum()))
         episodes, own = self.counter.add(report), self._agent_returns.add(report)
@@ -109,20 +115,29 @@ class Collector(abc.ABC):
         """int64 [all environments]."""
         return ops.fold(ops.fold(self.config.seed, stream), tf.range(self.num_envs)).numpy()
 
-    def decide(
-        self, step: Step, hidden_state: tf.Tensor, keys: tf.Tensor, greedy: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The actions to play, their log-probabilities and the next hidden state.
-
-        `greedy` is a tensor so that training and evaluation share one compiled program.
-        """
-        decision = self.learner.act(self.learner.scaled(step), hidden_state, ops.fold(keys, ACT))
-        actions = tf.where(greedy, decision.greedy, decision.actions)
-        return actions, decision.log_probs, decision.hidden_state
-
     def _new_agent_returns(self) -> AgentReturns:
         names = [*(agent.name for agent in self.spec.agents), *self.spec.opponents]
         return AgentReturns(names, self.num_envs)
+
+
+def decide(
+    learner: Learner,
+    step: Step,
+    hidden_state: tf.Tensor,
+    keys: tf.Tensor,
+    envs: tf.Tensor,
+    greedy: tf.Tensor | bool,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The actions to play, their log-probabilities and the next hidden state.
+
+    `envs` [B] are the rows' indices among all environments. `greedy` may be a tensor, so that
+    training and evaluation share one compiled program.
+    """
+    step, keys = learner.scaled(step), ops.fold(keys, ACT)
+    decision = learner.act(step, hidden_state, keys)
+    decision = learner.explore_by_env(step, decision, tf.convert_to_tensor(envs), keys)
+    actions = tf.where(greedy, decision.greedy, decision.actions)
+    return actions, decision.log_probs, decision.hidden_state
 
 
 def played_batch(keys: tf.Tensor, **fields: tf.Tensor) -> Batch:

@@ -14,10 +14,13 @@ from tfcf.envs.make_host import make_host_envs
 from tfcf.envs.python.recipe import Reading
 from tfcf.envs.shared_world import SHARED_WORLD, play_of, share_a_world
 from tfcf.errors import RunError, UsageError
-from tfcf.learners import COMA, IAC, IDDPG, IPPO, IQL, MADDPG, MAPPO, VDN, CentralV
 from tfcf.learners.base import Learner
+from tfcf.learners.factory import BUILT_IN
 from tfcf.ops.random import TRAINING
 from tfcf.saved.opponent import saved_opponent
+
+_WITHOUT_STATE = ("iac", "ippo", "iql", "vdn", "iddpg", "mat", "isac", "impala", "a3c", "apex")
+_WITH_CRITIC_INPUT = ("coma", "central_v", "mappo", "maddpg", "happo", "masac")
 
 
 class Environments:
@@ -110,8 +113,8 @@ def choose_reading(
 
 def _wants_state(config: Config, kind: type[Learner], others_read_state: bool) -> bool:
     """A user's learner or transform may read anything, a subclass of one of ours included."""
-    reads_it = kind not in (IAC, IPPO, IQL, VDN, IDDPG)
-    if kind in (COMA, CentralV, MAPPO, MADDPG):
+    reads_it = kind not in [BUILT_IN[name] for name in _WITHOUT_STATE]
+    if kind in [BUILT_IN[name] for name in _WITH_CRITIC_INPUT]:
         reads_it = getattr(config.learner, "critic_input", "state") == "state"
     if config.env.state == "auto":
         return reads_it or others_read_state or config.replay.has_users_transforms

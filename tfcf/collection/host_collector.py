@@ -12,7 +12,7 @@ from tfcf.augment.branch import Branch
 from tfcf.augment.factory import what_works
 from tfcf.batch import ENTRY_FIELDS, Batch
 from tfcf.bookkeeping.episodes import Report
-from tfcf.collection.collector import POLICY, Collector, not_finite, played_batch
+from tfcf.collection.collector import POLICY, Collector, decide, not_finite, played_batch
 from tfcf.collection.host_branches import ADVICE, HostBranches
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.host import BranchingEnvs, HostEnvs, HostStep
@@ -36,10 +36,29 @@ class Carry(NamedTuple):
     hidden_state: tf.Tensor
 
 
+class Played(NamedTuple):
+    """A rollout as it is played: T + 1 entries in each list, and what came before them."""
+
+    steps: list[HostStep]
+    actions: list[np.ndarray]
+    log_probs: list[np.ndarray]
+    last_actions: np.ndarray
+    hidden_state: Any
+
+    @classmethod
+    def join(cls, parts: list["Played"]) -> "Played":
+        """Those of several sets of environments, as the rows of one."""
+        return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
+
+
 class HostCollector(Collector):
     """A Python environment's state cannot be saved, so a resumed run starts new episodes.
 
     `envs_for(stream)` gives the environments for training or for evaluation.
+
+    Attributes:
+        own_envs: The places of this machine's environments among all.
+        before_reuse: Called before an evaluation takes over training's environments.
     """
 
     def __init__(
@@ -47,6 +66,8 @@ class HostCollector(Collector):
     ) -> None:
         super().__init__(learner, replicas)
         self.envs_for = envs_for
+        self.before_reuse: Callable[[], None] = lambda: None
+        self.own_envs = np.concatenate(self.env_indices)
         self._opposition = Opposition(self.spec)
         self._branches: HostBranches | None = None
         self._act = replicas.function(replicas.compile(self._decide_at))
@@ -81,6 +102,7 @@ class HostCollector(Collector):
     def start(self, stream: int) -> Carry:
         envs = self.envs_for(stream)
         if stream != TRAINING and envs is self.envs_for(TRAINING):
+            self.before_reuse()
             self.forget_episodes()
         keys = tf.concat(self.replicas.scatter(self.env_keys(stream)), 0)
         # A resumed run must not replay the episodes that it began with.
@@ -111,20 +133,8 @@ class HostCollector(Collector):
                 steps.append(seen)
                 if brancher:
                     brancher.require_factual(branches[-1], seen)
-        whole = HostStep(*map(np.stack, zip(*steps, strict=True)))
-        fields = {
-            **{name: getattr(whole, name) for name in ENTRY_FIELDS},
-            **{name: getattr(whole, name)[1:] for name in _OUTCOME},
-            "actions": np.stack(actions[:-1]),
-            "log_probs": np.stack(log_probs[:-1]),
-            "previous_actions": carry.last_actions,
-            "next_actions": actions[-1],
-            "memory": carry.hidden_state,
-        }
-        batch = played_batch(
-            ops.fold(keys, rollout * self.length),
-            **{name: tf.convert_to_tensor(value) for name, value in fields.items()},
-        )
+        before = (carry.last_actions, carry.hidden_state)
+        batch, report = self.assemble(Played(steps, actions, log_probs, *before), keys, rollout)
         if brancher:
             extras = [step.to_extras() for step in branches]
             stacked = {name: tf.constant(np.stack([e[name] for e in extras])) for name in extras[0]}
@@ -132,7 +142,25 @@ class HostCollector(Collector):
             played = sum(np.count_nonzero(step.share) for step in branches)
             self.simulated_steps += int(self.replicas.gather([np.array([played])]).sum())
         carry = Carry(envs, stream, keys, seen, last_actions, hidden_state)
-        return carry, self.replicas.split_batch(batch), self._report(whole)
+        return carry, self.replicas.split_batch(batch), report
+
+    def assemble(self, played: Played, keys: tf.Tensor, rollout: int) -> tuple[Batch, Report]:
+        """This machine's rows of the rollout with that index, and every machine's report."""
+        whole = HostStep(*map(np.stack, zip(*played.steps, strict=True)))
+        fields = {
+            **{name: getattr(whole, name) for name in ENTRY_FIELDS},
+            **{name: getattr(whole, name)[1:] for name in _OUTCOME},
+            "actions": np.stack(played.actions[:-1]),
+            "log_probs": np.stack(played.log_probs[:-1]),
+            "previous_actions": played.last_actions,
+            "next_actions": played.actions[-1],
+            "memory": played.hidden_state,
+        }
+        batch = played_batch(
+            ops.fold(keys, rollout * self.length),
+            **{name: tf.convert_to_tensor(value) for name, value in fields.items()},
+        )
+        return batch, self._report(whole)
 
     def _report(self, whole: HostStep) -> Report:
         ended = whole.terminated | whole.truncated
@@ -151,4 +179,5 @@ class HostCollector(Collector):
         self, step: Step, hidden_state: tf.Tensor, keys: tf.Tensor, clock: tf.Tensor
     ) -> Any:
         step = Step(*map(tf.convert_to_tensor, step))
-        return self.decide(step, hidden_state, ops.fold(keys, clock[0]), clock[1] > 0)
+        keys = ops.fold(keys, clock[0])
+        return decide(self.learner, step, hidden_state, keys, self.own_envs, clock[1] > 0)

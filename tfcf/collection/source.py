@@ -7,6 +7,7 @@ import numpy as np
 
 from tfcf.batch import Batch
 from tfcf.bookkeeping.episodes import Episode
+from tfcf.config.defaults import job_defaults
 from tfcf.distribute.replicas import Replicas
 from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
@@ -46,6 +47,7 @@ class Rollout(NamedTuple):
         steps: Its valid team steps, on all machines.
         dropped: Episodes that a restart of the game cut short.
         agent_returns: In a mixed game, each of those episodes' metrics `return/<agent>`.
+        lag: Under `train.actor_lag`, the updates made since the oldest weights that played it.
     """
 
     shards: list[Batch]
@@ -53,6 +55,7 @@ class Rollout(NamedTuple):
     steps: int
     dropped: int = 0
     agent_returns: Sequence[dict[str, float]] = ()
+    lag: int | None = None
 
 
 def rollout_from(source: DataSource, learner: Learner, replicas: Replicas) -> Rollout:
@@ -74,9 +77,12 @@ def require_fit(source: DataSource, learner: Learner) -> None:
             f"{learner.config.learner.name} takes every action for one that its policy drew, so it "
             f"cannot learn from {name}. Use an off-policy learner such as qmix, or ippo or mappo."
         )
+    # A learner that has actors by default simply goes without them.
+    usual_lag = job_defaults(learner.config.env, learner.Settings).get("train.actor_lag")
     needs_play = {
         "replay.burn_in": replay.burn_in and learner.hidden_state_size,
         "replay.overlap": replay.overlap,
+        "train.actor_lag": learner.config.train.actor_lag not in (0, usual_lag),
         "replay.counterfactual's branch": any(x.name == "branch" for x in replay.counterfactual),
     }
     for key, is_set in needs_play.items():

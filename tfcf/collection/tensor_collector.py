@@ -9,7 +9,7 @@ from tfcf import ops
 from tfcf.augment import worlds
 from tfcf.batch import ENTRY_FIELDS, STEP_FIELDS, Batch
 from tfcf.bookkeeping.episodes import Report
-from tfcf.collection.collector import POLICY, Collector, not_finite, played_batch
+from tfcf.collection.collector import POLICY, Collector, decide, not_finite, played_batch
 from tfcf.distribute.replicas import Replicas
 from tfcf.envs.task import Task
 from tfcf.learners.base import Learner
@@ -57,7 +57,8 @@ class TensorCollector(Collector):
         return self._start(self.replicas.scatter(self.env_keys(stream)))
 
     def play(self, carry: Any, rollout: int, greedy: bool) -> tuple[Any, list[Batch], Report]:
-        results = self._play(carry, tf.constant(rollout, tf.int64), tf.constant(greedy))
+        when = (tf.constant(rollout, tf.int64), tf.constant(greedy))
+        results = self._play(carry, self.env_indices, *when)
         carry, shards, reports = (list(part) for part in zip(*results, strict=True))
         *report, faults = self.replicas.gather(reports, axis=2)
         if faults.any():
@@ -91,21 +92,23 @@ class TensorCollector(Collector):
             keys, world, blank.valid[0], blank.alive[0], blank.previous_actions, blank.hidden_state
         )
 
-    def _play_everywhere(self, carries: list[Carry], rollout: tf.Tensor, greedy: tf.Tensor) -> Any:
-        def play(carry: Carry) -> tuple[Carry, Batch, tf.Tensor]:
+    def _play_everywhere(
+        self, carries: list[Carry], indices: list[tf.Tensor], rollout: tf.Tensor, greedy: tf.Tensor
+    ) -> Any:
+        def play(carry: Carry, envs: tf.Tensor) -> tuple[Carry, Batch, tf.Tensor]:
             parts = self.replicas.run_rows(
-                lambda rows: self._rollout(rows, rollout, greedy),
-                carry,
+                lambda rows: self._rollout(rows[0], rows[1], rollout, greedy),
+                (carry, envs),
                 core_is_free=not self.config.replay.overlap,
             )
             carries, batches, reports = zip(*parts, strict=True)
             carry = tf.nest.map_structure(lambda *leaves: tf.concat(leaves, 0), *carries)
             return carry, Batch.join(*batches), tf.concat(reports, 2)
 
-        return self.replicas.run(play, carries)
+        return self.replicas.run(play, carries, indices)
 
     def _rollout(
-        self, start: Carry, rollout: tf.Tensor, greedy: tf.Tensor
+        self, start: Carry, envs: tf.Tensor, rollout: tf.Tensor, greedy: tf.Tensor
     ) -> tuple[Carry, Batch, tf.Tensor]:
         """Gives the next carry, the batch, and the report with a row of faults, [6, T, B]."""
         first_step = rollout * self.length
@@ -119,7 +122,7 @@ class TensorCollector(Collector):
         # than compiling the task and the policy twice.
         def advance(t: tf.Tensor, carry: Carry, records: Any) -> Any:
             keys = ops.fold(carry.keys, first_step + tf.cast(t, tf.int64))
-            following, record = self._step(carry, keys, greedy)
+            following, record = self._step(carry, keys, envs, greedy)
             carry = tf.nest.map_structure(
                 lambda new, old: tf.where(t < self.length, new, old), following, carry
             )
@@ -149,11 +152,15 @@ class TensorCollector(Collector):
         rows = [tf.cast(row, tf.float32) for row in (*report, _faults(batch))]
         return carry, batch, tf.stack(rows)
 
-    def _step(self, carry: Carry, keys: tf.Tensor, greedy: tf.Tensor) -> tuple[Carry, Any]:
+    def _step(
+        self, carry: Carry, keys: tf.Tensor, envs: tf.Tensor, greedy: tf.Tensor
+    ) -> tuple[Carry, Any]:
         view = self.task.observe(carry.world)
         first = view.present & ~carry.was_alive
         step = Step(view.observations, view.legal, view.present, first, carry.last_actions)
-        actions, log_probs, hidden_state = self.decide(step, carry.hidden_state, keys, greedy)
+        actions, log_probs, hidden_state = decide(
+            self.learner, step, carry.hidden_state, keys, envs, greedy
+        )
         world, outcome = self.task.step(carry.world, actions, ops.fold(keys, STEP))
         valid = ~carry.ended
         world = tf.nest.map_structure(

@@ -5,20 +5,46 @@ None follows `train.total_steps`, so a run that is extended equals one that was 
 
 from typing import Any
 
-from tfcf.config.learners import DdpgSettings, LearnerSettings, MaddpgSettings, QSettings
+from tfcf.config.learners import (
+    A3cSettings,
+    ApexSettings,
+    DdpgSettings,
+    ImpalaSettings,
+    LearnerSettings,
+    MaddpgSettings,
+    MasacSettings,
+    QSettings,
+    SacSettings,
+)
 from tfcf.config.schema import EnvConfig
 
 
 def job_defaults(env: EnvConfig, settings: type[LearnerSettings]) -> dict[str, Any]:
     """Dotted keys that lie between the schema's defaults and the user's own values."""
-    off_policy = issubclass(settings, QSettings | DdpgSettings)
+    return _for_environment(env, settings) | _for_learner(settings)
+
+
+def _for_learner(settings: type[LearnerSettings]) -> dict[str, Any]:
+    """The parts of an algorithm that have their keys outside `learner`."""
+    defaults: dict[str, Any] = {}
+    if issubclass(settings, ImpalaSettings | A3cSettings | ApexSettings):
+        defaults["train.actor_lag"] = 2
+    if issubclass(settings, ApexSettings):
+        defaults["replay.priority"], defaults["replay.priority_correction"] = 0.6, 0.4
+        defaults["replay.first_priority"] = "error"
+    return defaults
+
+
+def _for_environment(env: EnvConfig, settings: type[LearnerSettings]) -> dict[str, Any]:
+    off_policy = issubclass(settings, QSettings | DdpgSettings | SacSettings)
     if env.name in ("smac", "spread", "lbf", "rware"):
         defaults: dict[str, Any] = {
             "learner.epsilon_steps": 100_000,
             # These states hide little, and a critic without the actor's features is faster.
             "learner.critic_memory": False,
         }
-        if issubclass(settings, DdpgSettings) and not issubclass(settings, MaddpgSettings):
+        sees_the_team = issubclass(settings, MaddpgSettings | MasacSettings)
+        if issubclass(settings, DdpgSettings | SacSettings) and not sees_the_team:
             # Without the state, the hidden state is all that the critic knows of the past.
             del defaults["learner.critic_memory"]
         if off_policy:

@@ -1,5 +1,6 @@
 """The keys under `learner`, kept apart from the learners so that they load without TensorFlow."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -116,6 +117,41 @@ class MappoSettings(PpoSettings, CentralCriticSettings):
     """`mappo`."""
 
 
+class HappoSettings(PpoSettings):
+    """`happo`."""
+
+    sharing: Literal["all", "group", "none"] = "none"
+    critic_input: Literal["state", "observations"] = "state"
+    """What the team's one critic sees."""
+
+
+class MatSettings(PpoSettings):
+    """`mat`."""
+
+    blocks: Count = 1
+    """Transformer blocks in the encoder, and as many in the decoder."""
+    heads: Count = 1
+    """Attention heads; must divide `network.hidden`."""
+
+
+class A3cSettings(ActorCriticSettings):
+    """`a3c`."""
+
+    td_lambda: Share = 1.0
+
+
+class ImpalaSettings(ActorCriticSettings):
+    """`impala`."""
+
+    td_lambda: Share = 1.0
+    joint_ratio: bool = True
+    """Use the ratio of the team's joint action for every agent."""
+    rho_clip: Positive = 1.0
+    """Bound on the ratio that weights a step's own TD error and its policy gradient."""
+    c_clip: Positive = 1.0
+    """Bound on the ratio that carries later TD errors back."""
+
+
 class QSettings(LearnerSettings):
     """`iql`, `vdn` and `qmix`."""
 
@@ -136,6 +172,26 @@ class QmixSettings(QSettings):
 
     mixer_hidden: Count = 32
     """Width of the mixing layer."""
+
+
+class QplexSettings(QSettings):
+    """`qplex`."""
+
+    mixer_hidden: Count = 64
+    """Width of the mixer's networks."""
+    mixer_heads: Count = 4
+    """Heads that add up to each agent's λ."""
+
+
+class ApexSettings(QSettings):
+    """`apex`."""
+
+    epsilon_start: Share = 0.4
+    epsilon_end: Share = 0.4
+    epsilon_exponent: Weight = 7.0
+    """The first environment has epsilon, and the last epsilon to the power 1 + this."""
+    dueling: bool = True
+    n_step: Count | None = 3
 
 
 class DdpgSettings(LearnerSettings):
@@ -162,6 +218,28 @@ class MaddpgSettings(DdpgSettings):
     """The state or all observations. The critic always sees every action."""
 
 
+class SacSettings(LearnerSettings):
+    """`isac` and `masac`."""
+
+    alpha: Positive = 0.1
+    """The temperature, which weighs entropy against reward, at the start."""
+    alpha_lr: Weight = 0.01
+    """Learning rate of the temperature's logarithm; 0 keeps it fixed."""
+    target_entropy: Annotated[float, Field(lt=math.log(2))] = -1.0
+    """Continuous actions: the entropy to aim for in each value. A uniform one has log 2."""
+    target_entropy_share: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    """Discrete actions: the entropy to aim for, as a share of that of uniform legal actions."""
+    critic_memory: bool = True
+    """The critic also reads, and trains, the agent's hidden state, and with it any images."""
+
+
+class MasacSettings(SacSettings):
+    """`masac`."""
+
+    critic_input: CriticInput = "state"
+    """The state or all observations. The critic always sees every action."""
+
+
 BUILT_IN: dict[str, type[LearnerSettings]] = {
     "coma": ComaSettings,
     "iac": IacSettings,
@@ -173,4 +251,12 @@ BUILT_IN: dict[str, type[LearnerSettings]] = {
     "mappo": MappoSettings,
     "iddpg": DdpgSettings,
     "maddpg": MaddpgSettings,
+    "qplex": QplexSettings,
+    "happo": HappoSettings,
+    "mat": MatSettings,
+    "isac": SacSettings,
+    "masac": MasacSettings,
+    "impala": ImpalaSettings,
+    "a3c": A3cSettings,
+    "apex": ApexSettings,
 }

@@ -56,6 +56,8 @@ config = tfcf.load_config({"env": {"map": "2s3z"}}, {"train.total_steps": 100_00
 _JOBS: dict[str, dict[str, Any]] = {
     "`smac`, `coma`": {},
     "`smac`, `qmix`": {"learner.name": "qmix"},
+    "`smac`, `apex`": {"learner.name": "apex"},
+    "`smac`, `impala` or `a3c`": {"learner.name": "impala"},
     "StarCraft II, `coma`": {"env.backend": "starcraft2"},
     "SMACv2, `coma`": {"env.map": "protoss_5_vs_5"},
     "`lbf` or `rware`, `coma`": {"env.name": "lbf"},

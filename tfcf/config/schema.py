@@ -82,6 +82,8 @@ class NetworkConfig(Section):
     """Use the [entity network](networks.md#the-entity-network), on known or listed sets."""
     entity_hidden: Annotated[Count, Field(multiple_of=ATTENTION_HEADS)] = 32
     """Width of each entity's embedding, which four attention heads share."""
+    communication: Literal["none", "mean", "attention"] = "none"
+    """[Messages](networks.md#communication) among the agents that are present, in every step."""
     normalize_inputs: bool = False
     """Standardise observations and states by their running mean and variance."""
     encoder: str | None = None
@@ -123,6 +125,8 @@ class ReplayConfig(Section):
     """Exponent of prioritised replay; 0 samples uniformly."""
     priority_correction: Share = 0.6
     """Exponent of the importance weights that undo prioritised sampling."""
+    first_priority: Literal["highest", "error"] = "highest"
+    """A new sequence's priority: the highest so far, or its own error, at one more forward pass."""
     counterfactual: list[Plugin] = Field(default_factory=list)
     """For any learner: see [counterfactual replay](counterfactual.md)."""
 
@@ -136,6 +140,8 @@ class TrainConfig(Section):
     """Real team steps. The run ends with the first rollout that reaches it."""
     rollout_length: Count = 32
     """Steps of each environment in a rollout."""
+    actor_lag: Annotated[int, Field(ge=0, le=100)] = 0
+    """Rollouts that [the actors](actors.md) may play ahead of the learner."""
     checkpoint_every: Count = 200_000
     """Team steps between checkpoints."""
     keep_checkpoints: Count = 2
@@ -146,6 +152,8 @@ class TrainConfig(Section):
     """`auto` uses XLA where it pays, `graph` is for ops that XLA lacks, `eager` for debuggers."""
     init_from: str | None = None
     """A run folder whose newest weights start this run."""
+    data_from: str | None = None
+    """A run folder whose [recorded batches](own-loop.md#stored-data) take the place of play."""
 
 
 class EvalConfig(Section):

@@ -43,6 +43,8 @@ class Learner:
         independent: Each agent can maximise its own reward.
         importance_weighted: An on-policy actor's loss divides by `batch.log_probs`, so it may be
             fed rows that its policy did not play.
+        ignores_lag: An on-policy learner takes `train.actor_lag`, although it does not correct
+            for it.
         settings: This run's `Settings`.
         hidden_state_size: H, the numbers that each agent carries from one step to the next.
         epsilon: The annealed share of random actions, as a variable.
@@ -60,6 +62,7 @@ class Learner:
     )
     independent: ClassVar[bool] = True
     importance_weighted: ClassVar[bool] = False
+    ignores_lag: ClassVar[bool] = False
 
     actor: Actor
     # `make_learner` fills these, so that a run can warn of what has no effect.
@@ -117,6 +120,12 @@ class Learner:
         """Decides one step for B teams, from their hidden states [B, N, H] and `keys` [B]."""
         return self.team_policy.act(step, memory, keys)
 
+    def explore_by_env(
+        self, step: Step, decision: Decision, envs: tf.Tensor, keys: tf.Tensor
+    ) -> Decision:
+        """Changes what `act` decided, by each row's index among all environments, int32 [B]."""
+        return decision
+
     def schedule(self) -> Schedule:
         """The epochs and minibatches of an update."""
         return Schedule()
@@ -151,12 +160,19 @@ class Learner:
         return actor
 
     def make_critic(
-        self, outputs: int = 1, central: bool = False, images: Sequence[ImageShape] = ()
+        self,
+        outputs: int = 1,
+        central: bool = False,
+        images: Sequence[ImageShape] = (),
+        per_agent: bool = True,
     ) -> Critic:
-        """A head for the actor's features, or with `central` two layers of `critic_hidden`."""
+        """A head for the actor's features, or with `central` two layers of `critic_hidden`.
+
+        Without `per_agent` it is one network for the team, whose axis of agents has length 1.
+        """
         network = self.config.network
         hidden = [network.critic_hidden] * 2 if central else [network.hidden]
-        return Critic(network, self.groups, hidden, outputs, images)
+        return Critic(network, self.groups if per_agent else [(0,)], hidden, outputs, images)
 
     def returns(
         self, batch: Batch, values: tf.Tensor, td_lambda: float = 0.0, n_step: int | None = None
@@ -207,7 +223,8 @@ class Learner:
             self.hidden_state_size = self.team_policy.hidden_state_size
             batch = Batch.zeros(self.spec, self.hidden_state_size, length=1, size=1)
             step = Step(*(getattr(batch, name)[0] for name in Step._fields))
-            self.act(step, batch.hidden_state, batch.keys)
+            decision = self.act(step, batch.hidden_state, batch.keys)
+            self.explore_by_env(step, decision, tf.zeros([1], tf.int32), batch.keys)
             targets = self.targets(batch)
             for phase in self.update_phases(0):
                 self.phase_gradients(phase, batch, targets, [], tf.constant(1.0))
@@ -218,6 +235,11 @@ class Learner:
             raise UsageError(
                 f"network.entities: {type(self).__name__} does not call make_actor, which builds "
                 "the entity network."
+            )
+        if self.config.network.communication != "none" and not self._has_standard_network:
+            raise UsageError(
+                f"network.communication: {type(self).__name__} does not call make_actor, whose "
+                "network passes the messages."
             )
         self.inventory = Inventory(vars(self), self.settings, self.make_optimizers())
         if not self.inventory.trained:

@@ -6,7 +6,26 @@ from tfcf.config.schema import Config
 from tfcf.config.section import noting_reads
 from tfcf.errors import UsageError
 from tfcf.imports import import_object
-from tfcf.learners import COMA, IAC, IDDPG, IPPO, IQL, MADDPG, MAPPO, QMIX, VDN, CentralV
+from tfcf.learners import (
+    A3C,
+    COMA,
+    HAPPO,
+    IAC,
+    IDDPG,
+    IMPALA,
+    IPPO,
+    IQL,
+    ISAC,
+    MADDPG,
+    MAPPO,
+    MASAC,
+    MAT,
+    QMIX,
+    QPLEX,
+    VDN,
+    ApeX,
+    CentralV,
+)
 from tfcf.learners.base import Learner
 from tfcf.learners.generators import Generators
 from tfcf.learners.overrides import watch_overrides
@@ -23,6 +42,14 @@ BUILT_IN: dict[str, type[Learner]] = {
     "mappo": MAPPO,
     "iddpg": IDDPG,
     "maddpg": MADDPG,
+    "qplex": QPLEX,
+    "happo": HAPPO,
+    "mat": MAT,
+    "isac": ISAC,
+    "masac": MASAC,
+    "impala": IMPALA,
+    "a3c": A3C,
+    "apex": ApeX,
 }
 
 
@@ -66,4 +93,11 @@ def _require_fit(learner: Learner) -> None:
         raise UsageError(
             f"learner.reward: {name} learns the team's reward only. These can use each agent's "
             f"own: {', '.join(able)}."
+        )
+    branches = any(source.name == "branch" for source in config.replay.counterfactual)
+    values_alone = isinstance(learner, IQL) and not isinstance(learner, VDN)
+    if branches and values_alone and config.network.communication != "none":
+        raise UsageError(
+            f"network.communication: {name} values each agent's branches apart from its "
+            "team-mates', whose messages would then be wrong. Use vdn or qmix with branch."
         )

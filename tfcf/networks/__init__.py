@@ -2,18 +2,23 @@
 
 from tfcf.networks.actions import ActionDistribution, EpsilonGreedy, encode_actions
 from tfcf.networks.actor import Actor
+from tfcf.networks.attention import Attention
 from tfcf.networks.critic import Critic
-from tfcf.networks.mixers import MonotonicMixer
+from tfcf.networks.mixers import Hypernetwork, MonotonicMixer
 from tfcf.networks.normalizer import Normalizer
 from tfcf.networks.policy import TeamPolicy
+from tfcf.networks.squashed import SquashedGaussian
 
 __all__ = [
     "ActionDistribution",
     "Actor",
+    "Attention",
     "Critic",
     "EpsilonGreedy",
+    "Hypernetwork",
     "MonotonicMixer",
     "Normalizer",
+    "SquashedGaussian",
     "TeamPolicy",
     "encode_actions",
 ]

@@ -10,6 +10,7 @@ from tfcf.config.schema import NetworkConfig
 from tfcf.errors import UsageError
 from tfcf.extras import FINGERPRINT
 from tfcf.networks.actions import encode_actions
+from tfcf.networks.communication import Messenger, communicate
 from tfcf.networks.cores import CORES
 from tfcf.networks.entities import EntityEncoder
 from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
@@ -51,6 +52,11 @@ class Tower(keras.layers.Layer):
             self.head = users_layer(config.actor, "network.actor", outputs)
         else:
             self.head = Mlp([], outputs, scale=0.1)
+        self.messenger = None
+        if spec.num_agents > 1 and config.communication != "none":
+            # With one team-mate to listen to, attention has nothing to choose.
+            attends = config.communication == "attention" and spec.num_agents > 2
+            self.messenger = Messenger(config.hidden, attends)
         self.built = True
 
     def states(
@@ -125,7 +131,7 @@ class Actor(keras.layers.Layer):
     def step_features(self, step: Step, hidden_state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """One step [B, N, ...] -> its `features` [B, N, *] and the next hidden state."""
         states = self._states(Step(*(field[None] for field in step)), hidden_state)[0]
-        return self._features_of(states), states[..., : hidden_state.shape[-1]]
+        return self._features_of(states, step.alive), states[..., : hidden_state.shape[-1]]
 
     def unroll(self, batch: Batch) -> tf.Tensor:
         """The outputs at every time step, [T + 1, B, N, outputs]."""
@@ -141,7 +147,7 @@ class Actor(keras.layers.Layer):
         Under `network.entities` the features are wider: the rows that actions aim at come last.
         """
         states = self._states(batch, batch.hidden_state)
-        return self._features_of(states), states[..., : batch.hidden_state.shape[-1]]
+        return self._features_of(states, batch.alive), states[..., : batch.hidden_state.shape[-1]]
 
     def head(self, features: tf.Tensor) -> tf.Tensor:
         """[..., N, hidden or H] -> [..., N, outputs]."""
@@ -157,8 +163,14 @@ class Actor(keras.layers.Layer):
             raise UsageError(f"Agent {agent} has no weights of its own. Set learner.sharing: none.")
         return self.towers[self.groups.index((agent,))].trainable_weights
 
-    def _features_of(self, states: tf.Tensor) -> tf.Tensor:
-        return states if self.towers[0].entities else _first(states, self.settings.hidden)
+    def _features_of(self, states: tf.Tensor, alive: tf.Tensor) -> tf.Tensor:
+        hidden = self.settings.hidden
+        features = states if self.towers[0].entities else _first(states, hidden)
+        messengers = [tower.messenger for tower in self.towers if tower.messenger]
+        if not messengers:
+            return features
+        informed = communicate(messengers, self.groups, features[..., :hidden], alive)
+        return tf.concat([informed, features[..., hidden:]], -1)
 
     def _states(self, steps: Batch | Step, hidden_state: tf.Tensor) -> tf.Tensor:
         """Time steps [T, B, N, ...] -> the core's state after each, [T, B, N, *]."""

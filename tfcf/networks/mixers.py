@@ -1,5 +1,6 @@
-"""Mixers: the agents' Q values [..., N] and the state [..., S] -> the team's Q [...]."""
+"""Layers that make the team's Q from the agents' Q values and the state."""
 
+import math
 from collections.abc import Sequence
 
 import keras
@@ -31,3 +32,25 @@ class MonotonicMixer(keras.layers.Layer):
         )
         mixed = tf.reduce_sum(hidden * tf.abs(on_rows(self.second_weights, state)), -1)
         return mixed + on_rows(self.second_bias, state)[..., 0]
+
+
+class Hypernetwork(keras.layers.Layer):
+    """The state, and whatever follows it, [..., F] -> a mixer's weights, [..., *shape].
+
+    They start near 0. `images` are those that lead the state.
+    """
+
+    def __init__(
+        self, hidden: Sequence[int], shape: Sequence[int], images: Sequence[ImageShape] = ()
+    ) -> None:
+        super().__init__(autocast=False)
+        self.output_sizes = tuple(shape)
+        self.encoder = ImageEncoder(images) if images else None
+        self.layers = Mlp(hidden, math.prod(shape), scale=0.3)
+        # A constant state is all zeros once it is normalised, where a ReLU has no slope.
+        self.layers.stack[0].bias_initializer = keras.initializers.Constant(0.05)
+        self.built = True
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        features = on_rows(self.encoder, inputs) if self.encoder else inputs
+        return tf.reshape(on_rows(self.layers, features), [*inputs.shape[:-1], *self.output_sizes])

@@ -67,8 +67,11 @@ class Buffer:
         self.priorities = tf.Variable(tf.zeros([size]), trainable=False)
         self.added = tf.Variable(tf.zeros([partitions], tf.int64), trainable=False)
 
-    def add(self, batch: Batch) -> None:
-        """Deals the rows out in order, at most `slots` to a partition, and skips empty ones."""
+    def add(self, batch: Batch, priorities: tf.Tensor | None = None) -> None:
+        """Deals the rows out in order, at most `slots` to a partition, and skips empty ones.
+
+        Without `priorities` [B], a row gets its partition's highest, so that it is soon sampled.
+        """
         batch = batch.pad_rows(self.partitions)
         rows = self._packing.pack(to_rows(batch))
         if rows.keys() != self.rows.keys():
@@ -83,9 +86,11 @@ class Buffer:
         )
         for name, variable in self.rows.items():
             _scatter(variable, rows[name], places)
-        # A new row gets its partition's highest priority, so that it is soon sampled.
-        highest = tf.reduce_max(self._partition_priorities(), 1, keepdims=True)
-        priorities = tf.broadcast_to(tf.where(highest > 0, highest, 1.0), kept.shape)
+        if priorities is None:
+            highest = tf.reduce_max(self._partition_priorities(), 1, keepdims=True)
+            priorities = tf.broadcast_to(tf.where(highest > 0, highest, 1.0), kept.shape)
+        else:
+            priorities = tf.pad(priorities, [[0, batch.size - priorities.shape[0]]])
         self.set_priorities(places, tf.reshape(priorities, [-1]))
         self.added.assign_add(tf.reduce_sum(kept, 1))
 

@@ -53,7 +53,7 @@ class Replay:
         self._prepend_tail = replicas.function(
             lambda *shards: replicas.run(replicas.compile(self._with_tail), *shards)
         )
-        self._add = replicas.function(lambda rows: replicas.run(Buffer.add, self.buffers, rows))
+        self._add = replicas.function(lambda rows: replicas.run(self._add_to, self.buffers, rows))
         self._sample = replicas.function(self._sample_everywhere)
         self._reprioritize = replicas.function(
             lambda *shards: replicas.run(Buffer.set_priorities, self.buffers, *shards)
@@ -113,6 +113,21 @@ class Replay:
                 if self.burn_in:
                     tail = {name: tf.identity(x) for name, x in under("tail/", own).items()}
                     self._tails.append(from_rows(tail))
+
+    def _add_to(self, buffer: Buffer, rows: Batch) -> None:
+        by_error = self.settings.priority and self.settings.first_priority == "error"
+        buffer.add(rows, self.replicas.compile(self._errors)(rows) if by_error else None)
+
+    def _errors(self, rows: Batch) -> tf.Tensor:
+        """The priorities [B] that an update would now give these rows."""
+        learner = self.learner
+        batch = learner.scaled(self._burn_in(rows) if self.burn_in else rows)
+        phase, targets = learner.update_phases(0)[0], learner.targets(batch)
+        _, metrics = learner.phase_gradients(phase, batch, targets, [], tf.constant(1.0))
+        if "priority" not in metrics:
+            raise UsageError("replay.first_priority: `gradients` must give the metric 'priority'.")
+        # A NaN would spoil all sampling. The update that meets its row reports it.
+        return tf.where(tf.math.is_finite(metrics["priority"]), metrics["priority"], 1.0)
 
     def _require_fit(self, shard: Batch) -> None:
         rows, config = shard.size * self.replicas.count, self.learner.config

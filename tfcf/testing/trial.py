@@ -56,8 +56,13 @@ def trial_config(kind: type[Learner], config: Config, spec: EnvSpec) -> Config:
             "warmup_steps": 0,
             "burn_in": min(config.replay.burn_in, 2),
             "priority": config.replay.priority,
+            "first_priority": config.replay.first_priority,
         },
-        "train": {"rollout_length": length, "compile": "eager"},
+        "train": {
+            "rollout_length": length,
+            "compile": "eager",
+            "actor_lag": min(config.train.actor_lag, 1),
+        },
         "distribute": {"replicas": 1},
     }
     return load_config(document, settings=kind.Settings)

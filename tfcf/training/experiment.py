@@ -132,6 +132,8 @@ class Experiment:
             self._collected = self._no_steps(), []
         else:
             self._book.count(rollout)
+            if rollout.lag is not None:
+                self._book.window.add({"actor_lag": rollout.lag})
             shards = self._hooks.offer_batch("on_rollout_end", rollout.shards)
             self._collected = self._pipeline.replicas.join_batch(shards), shards
         return self._collected[0]

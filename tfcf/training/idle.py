@@ -4,7 +4,7 @@ from typing import Any
 
 from tfcf.config.defaults import job_defaults
 from tfcf.config.learners import BUILT_IN
-from tfcf.learners import IQL, ActorCritic
+from tfcf.learners import IQL, ISAC, ActorCritic
 from tfcf.learners.base import Learner
 
 # The trainer reads these for every learner.
@@ -85,6 +85,7 @@ def _used_by_trainer(learner: Learner) -> dict[str, str | None]:
     if learner.off_policy:
         rows += [
             ("replay.priority_correction", replay.priority, "replay.priority is 0"),
+            ("replay.first_priority", replay.priority, "replay.priority is 0"),
             ("replay.burn_in", learner.hidden_state_size, "the agents have no hidden state"),
         ]
     return {key: None if is_used else reason for key, is_used, reason in rows}
@@ -99,6 +100,7 @@ def _overruled(learner: Learner) -> dict[str, str]:
             ("env.team_reward", "learner.reward", "learner.sharing", "learner.joint_ratio"),
             "the team has one agent",
         ),
+        (spec.num_agents == 1, ("network.communication",), "the team has one agent"),
         (
             all(len(group) == 1 for group in learner.groups),
             ("network.agent_id",),
@@ -110,7 +112,7 @@ def _overruled(learner: Learner) -> dict[str, str]:
             "learner.n_step takes its place",
         ),
         (
-            isinstance(learner, ActorCritic) and spec.action_kind == "continuous",
+            isinstance(learner, ActorCritic | ISAC) and spec.action_kind == "continuous",
             ("learner.epsilon_start", "learner.epsilon_end", "learner.epsilon_steps"),
             "this learner draws only discrete choices at random",
         ),

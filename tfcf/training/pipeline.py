@@ -14,7 +14,10 @@ from tfcf.augment.factory import blaming
 from tfcf.batch import Batch
 from tfcf.bookkeeping import checkpoints
 from tfcf.collection import source as sources
+from tfcf.collection.asynchronous import AsynchronousActors
 from tfcf.collection.host_collector import HostCollector
+from tfcf.collection.lag import Actors, FixedLag, require_lag_fits
+from tfcf.collection.recorded import stored_data
 from tfcf.collection.runner import EnvFactory, Runner
 from tfcf.collection.source import DataSource, Rollout
 from tfcf.collection.tensor_collector import TensorCollector
@@ -22,6 +25,7 @@ from tfcf.config import Config
 from tfcf.distribute.devices import add_threads_for_overlap
 from tfcf.distribute.peers import Peers
 from tfcf.distribute.replicas import Replicas
+from tfcf.envs.host import SeparateEnvs
 from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.factory import learner_class
@@ -34,6 +38,7 @@ class Pipeline(Runner):
     """All of an experiment that computes. It knows nothing of folders, callbacks or clocks."""
 
     learns = True
+    actors: Actors | None = None
 
     def __init__(
         self,
@@ -46,7 +51,8 @@ class Pipeline(Runner):
         batches_are_read: bool = False,
     ) -> None:
         kind = kind or learner_class(config.learner.name)
-        if config.replay.overlap:
+        source = stored_data(config, source)
+        if config.replay.overlap or (config.train.actor_lag and not config.env.is_tensor_task):
             add_threads_for_overlap()
         replicas = Replicas(config.distribute.replicas, config.train.compile, peers)
         super().__init__(
@@ -57,6 +63,8 @@ class Pipeline(Runner):
             if source is not None:
                 sources.require_fit(source, learner)
                 source.build(learner)
+            elif config.train.actor_lag:
+                self.actors = self._new_actors()
             self.updater = Updater(learner, replicas)
             self.replay = Replay(learner, replicas) if learner.off_policy else None
             self._check_schedule()
@@ -73,7 +81,7 @@ class Pipeline(Runner):
         if env_steps is not None:
             self.set_schedules(env_steps)
         if self.source is None:
-            return self.collector.collect()
+            return (self.actors or self.collector).collect()
         self.collector.rollouts += 1
         return sources.rollout_from(self.source, self.learner, self.replicas)
 
@@ -105,6 +113,8 @@ class Pipeline(Runner):
         augmented = functools.partial(self.transforms.apply, "sample")
         each_epoch = augmented if self.transforms.has("sample") else None
         metrics = self.updater.update(shards, update, each_epoch, meanwhile)
+        if self.actors:
+            self.actors.updates += 1
         if self.replay is None:
             # Only now, so that the update saw its inputs scaled as the acting policy did.
             self.updater.observe_inputs(self._played)
@@ -127,6 +137,7 @@ class Pipeline(Runner):
             "learner": self.learner.inventory.named,
             "optimizer": self.updater.optimizers.named,
             "collector": self.collector.get_state(),
+            "actors": self.actors.get_state() if self.actors else {},
             "source": {} if self.source is None else self.source.get_state(),
             "replay": self.replay.get_state() if self.replay else {},
             "added": self.additions.get_state(),
@@ -143,10 +154,24 @@ class Pipeline(Runner):
         checkpoints.assign(self.updater.optimizers.named, under("optimizer/", arrays), origin)
         self.collector.set_state(under("collector/", arrays))
         self.additions.set_state(under("added/", arrays))
+        if self.actors:
+            self.actors.set_state(under("actors/", arrays))
         if self.source is not None:
             self.source.set_state(under("source/", arrays))
         if self.replay is not None:
             self.replay.set_state(under("replay/", arrays))
+
+    def close(self) -> None:
+        if self.actors:
+            self.actors.close()
+        super().close()
+
+    def _new_actors(self) -> Actors:
+        require_lag_fits(self.learner)
+        envs = self.envs.training if self.envs else None
+        if isinstance(self.collector, HostCollector) and isinstance(envs, SeparateEnvs):
+            return AsynchronousActors(self.collector, envs)
+        return FixedLag(self.collector)
 
     def _record_for_transforms(self) -> dict[str, Any]:
         """Has the collector keep what the transforms need. Gives the extras of one step and row."""

@@ -12,6 +12,7 @@ import tensorflow_probability as tfp
 from tfcf import version
 from tfcf.bookkeeping.clock import Clock
 from tfcf.bookkeeping.memory import peak_rss_mb
+from tfcf.learners.execution import execution, execution_note
 from tfcf.training.callback import Progress
 from tfcf.training.pipeline import Pipeline
 
@@ -25,6 +26,8 @@ def banner(pipeline: Pipeline) -> str:
         f"{pipeline.replicas.count} x {_device_kind(pipeline)}"
         + (f" on {workers} workers" if workers > 1 else ""),
         pipeline.spec.note,
+        execution_note(pipeline.learner),
+        pipeline.actors.note if pipeline.actors else "",
     ]
     return "\n".join(filter(None, lines))
 
@@ -46,6 +49,7 @@ def summarize(pipeline: Pipeline, progress: Progress, clock: Clock) -> dict[str,
         "peak_rss_mb": peak_rss_mb(),
         "backend": pipeline.spec.backend,
         "note": pipeline.spec.note,
+        "execution": execution(pipeline.learner),
         "versions": {
             "python": platform.python_version(),
             **{name: library.__version__ for name, library in libraries.items()},
