@@ -30,11 +30,12 @@ class Branches(NamedTuple):
         share: 0 for a branch that does not exist, and 1 for the factual one. For discrete
             actions, how many of the agent's legal alternatives this one stands for; for drawn
             ones, 1 / K.
-        weight: The transform's.
+        weight: The transform's, times any `trust`.
         rewards, agent_rewards: Discounted sums over its steps.
         discount: The factor of the value at its end; 0 after a true end.
         last_actions, memory: The last actions and hidden states, for branches of several steps.
             One step needs none: it goes on from the real history.
+        trust: From 0 to 1, for the branches of a learned simulator.
     """
 
     actions: tf.Tensor
@@ -50,6 +51,7 @@ class Branches(NamedTuple):
     first: tf.Tensor
     last_actions: tf.Tensor | None = None
     memory: tf.Tensor | None = None
+    trust: tf.Tensor | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "Branches | None":

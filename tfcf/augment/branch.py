@@ -1,5 +1,7 @@
 """`branch`: what would have followed had one agent acted otherwise, all else being equal."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from tfcf import ops
@@ -16,7 +18,7 @@ from tfcf.ops.random import step_keys
 from tfcf.ops.shapes import merge, repeat, split
 from tfcf.step import Step
 
-_ALTERNATIVES, _FUTURE = range(2)
+_ALTERNATIVES, _FUTURE, _NOISE = range(3)
 
 
 class Branch(Transform):
@@ -25,6 +27,7 @@ class Branch(Transform):
 
     Attributes:
         count: K, each agent's alternatives in a step.
+        played_by_collector: The branches are a Python environment's.
     """
 
     def __init__(self, options: BranchOptions) -> None:
@@ -37,15 +40,11 @@ class Branch(Transform):
                 "it changes one agent's action and keeps the others', which does not fit a policy "
                 "whose agents act in turn."
             )
-        self.learner, self.simulates = learner, task is not None
-        if options.stage is None and learner.off_policy and self.simulates:
-            # A world is far smaller than the branches that grow from it.
+        self.learner = learner
+        self.use_simulator(learner, task)
+        if options.stage is None and learner.off_policy and not self.played_by_collector:
+            # A step is far smaller than the branches that grow from it.
             self.stage = "sample"
-        if not self.simulates and (self.stage != "insert" or options.depth > 1):
-            raise UsageError(
-                "a Python environment branches while it plays, one step deep. Leave out `stage` "
-                "and `depth`, or write it as a tensor task."
-            )
         if spec.action_kind == "discrete":
             most = max(1, spec.num_actions - 1)
             self.count = most if options.actions == "all" else min(most, options.actions)
@@ -54,6 +53,23 @@ class Branch(Transform):
             raise UsageError(f"actions: {kind} actions are drawn from the policy. Give a number.")
         else:
             self.count = options.actions
+
+    def use_simulator(self, learner: Learner, task: Task | None) -> None:
+        self.task, self.simulates, self.played_by_collector = task, task is not None, task is None
+        if self.played_by_collector and self.stage != "insert":
+            raise UsageError(
+                "a Python environment branches while it plays. Leave out `stage`, or set "
+                "`simulator: learned`."
+            )
+
+    def starts(self, batch: Batch, keys: tf.Tensor) -> tuple[worlds.Simulator, Any, tf.Tensor]:
+        """The simulator, and the worlds and noise of the T * B steps. `keys` are spare ones."""
+        assert self.task is not None
+        return worlds.exact(self.task, self.learner), *merge(worlds.recall(self.task, batch))
+
+    def trust(self) -> tf.Tensor | None:
+        """How far the simulator can be relied on, from 0 to 1, or None if it is exact."""
+        return None
 
     def propose(
         self, step: Step, hidden_state: tf.Tensor, taken: tf.Tensor, keys: tf.Tensor
@@ -66,10 +82,27 @@ class Branch(Transform):
             others, shares = drawn_actions(learner, step, hidden_state, keys, count)
         return joint_actions(taken, others, shares, step.alive)
 
+    def branches(self, actions: tf.Tensor, share: tf.Tensor, ending: worlds.Ending) -> Branches:
+        """From R branches' first joint actions, their shares and where they stopped."""
+        deep, trust = self.options.depth > 1, self.trust()
+        return Branches(
+            actions=actions,
+            share=share,
+            weight=tf.fill(share.shape, self.weight if trust is None else self.weight * trust),
+            rewards=ending.rewards,
+            agent_rewards=ending.agent_rewards,
+            discount=ending.discount,
+            **ending.view._asdict(),
+            first=ending.first,
+            last_actions=ending.last_actions if deep else None,
+            memory=ending.hidden_state if deep else None,
+            trust=None if trust is None else tf.fill(share.shape, trust),
+        )
+
     def apply(self, batch: Batch, context: Context) -> Batch:
         if self.feeds == "all":
             batch = batch.replace(extras=batch.extras | {FEEDS_ACTOR: tf.ones_like(batch.valid)})
-        if context.task is None:
+        if self.played_by_collector:
             return batch
         learner, depth = self.learner, self.options.depth
         states = tf.zeros([*batch.alive.shape, 0])
@@ -81,26 +114,15 @@ class Branch(Transform):
         actions, share = self.propose(step, before, taken, ops.fold(keys, _ALTERNATIVES))
         share = tf.where(merge(batch.valid & ~batch.synthetic)[:, None], share, 0.0)
 
-        world, noise = merge(worlds.recall(context.task, batch))
+        simulate, world, noise = self.starts(batch, ops.fold(keys, _NOISE))
         shared = (world, step.alive, after, noise, ops.fold(keys, _FUTURE))
         world, *rest = repeat(shared, share.shape[1])
         fork = worlds.Fork(world, merge(actions), *rest)
         # Q-learning and DDPG value the greedy policy; the others value the one that explores.
-        ending = worlds.play_on(context.task, learner, fork, depth, greedy=learner.off_policy)
+        ending = worlds.play_on(simulate, learner, fork, depth, greedy=learner.off_policy)
         share = merge(share)
         context.count(tf.where(share > 0, ending.steps, 0.0))
-        branches = Branches(
-            actions=fork.actions,
-            share=share,
-            weight=tf.fill(share.shape, self.weight),
-            rewards=ending.rewards,
-            agent_rewards=ending.agent_rewards,
-            discount=ending.discount,
-            **ending.view._asdict(),
-            first=ending.first,
-            last_actions=ending.last_actions if depth > 1 else None,
-            memory=ending.hidden_state if depth > 1 else None,
-        )
+        branches = self.branches(fork.actions, share, ending)
         branches = split(branches, (*batch.valid.shape, actions.shape[1]))
         kept = {
             name: value

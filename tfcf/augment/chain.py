@@ -1,5 +1,6 @@
 """Runs a run's transforms, compiled, on each replica's rows."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from tfcf import ops
 from tfcf.augment import worlds
 from tfcf.augment.branch import Branch
 from tfcf.augment.factory import KEY, blaming, make_transform, require_use
-from tfcf.augment.transform import Context
+from tfcf.augment.transform import Context, Transform
 from tfcf.batch import Batch
 from tfcf.bookkeeping.memory import memory_limit
 from tfcf.config.transforms import Stage
@@ -36,7 +37,11 @@ class Transforms:
         self.learner, self.task, self.replicas = learner, task, replicas
         plugins = learner.config.replay.counterfactual
         self.names = [plugin.name for plugin in plugins]
-        self.all = [make_transform(plugin, learner, task) for plugin in plugins]
+        self.all: list[Transform] = []
+        for plugin in plugins:
+            # A learned simulator has weights, of which each replica needs a copy.
+            with replicas.scope() if plugin.name == "branch" else contextlib.nullcontext():
+                self.all.append(make_transform(plugin, learner, task))
         self.branch = next((one for one in self.all if isinstance(one, Branch)), None)
         self.simulated_steps = 0
         self.growth = dict.fromkeys(_STAGES, 1)

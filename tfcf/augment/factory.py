@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfcf.augment.branch import Branch
+from tfcf.augment.learned.branch import LearnedBranch
 from tfcf.augment.staleness import Fingerprint, Importance
 from tfcf.augment.symmetry.copies import SymmetricCopies
 from tfcf.augment.symmetry.known import known_symmetries
@@ -23,7 +24,7 @@ from tfcf.learners.base import Learner
 
 KEY = "replay.counterfactual"
 _BUILT_IN: dict[str, Any] = {
-    "branch": Branch,
+    "branch": lambda own: (LearnedBranch if own.simulator == "learned" else Branch)(own),
     "symmetry": SymmetricCopies,
     "fingerprint": Fingerprint,
     "importance": Importance,
@@ -90,6 +91,8 @@ def what_works(learner: Learner) -> str:
     """A sentence on the sources that need no help from this run's environment."""
     known = known_symmetries(learner.config.env, learner.spec)
     works = ["symmetry" if known else "symmetry (with symmetries that you declare)"]
+    if not (learner.spec.state_images or any(agent.images for agent in learner.spec.agents)):
+        works += ["branch with `simulator: learned`"]
     if learner.off_policy:
         works += ["fingerprint", "importance (for iql)"]
     return f"These work here: {', '.join(works)}, and transforms of your own."

@@ -117,7 +117,9 @@ def _wants_state(config: Config, kind: type[Learner], others_read_state: bool) -
     if kind in [BUILT_IN[name] for name in _WITH_CRITIC_INPUT]:
         reads_it = getattr(config.learner, "critic_input", "state") == "state"
     if config.env.state == "auto":
-        return reads_it or others_read_state or config.replay.has_users_transforms
+        replay = config.replay
+        others_read_state |= replay.has_users_transforms or replay.has_learned_simulator
+        return reads_it or others_read_state
     if not config.env.state and reads_it and kind.__module__.startswith("tfcf."):
         raise UsageError(f"env.state is false, but {config.learner.name} reads the state.")
     return bool(config.env.state)

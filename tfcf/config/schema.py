@@ -86,6 +86,8 @@ class NetworkConfig(Section):
     """[Messages](networks.md#communication) among the agents that are present, in every step."""
     normalize_inputs: bool = False
     """Standardise observations and states by their running mean and variance."""
+    layer_norm: bool = False
+    """Normalise the agents' and critics' hidden layers, which steadies high replay ratios."""
     encoder: str | None = None
     """`module:Class` of a Keras layer that replaces the observation encoder."""
     actor: str | None = None
@@ -127,12 +129,21 @@ class ReplayConfig(Section):
     """Exponent of the importance weights that undo prioritised sampling."""
     first_priority: Literal["highest", "error"] = "highest"
     """A new sequence's priority: the highest so far, or its own error, at one more forward pass."""
+    reset_every: Steps = 0
+    """Updates between [shrink-and-perturb resets](algorithms.md#high-replay-ratios); 0 is never."""
+    reset_share: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """How far a reset moves each weight back to its value at the start of the run."""
     counterfactual: list[Plugin] = Field(default_factory=list)
     """For any learner: see [counterfactual replay](counterfactual.md)."""
 
     @property
     def has_users_transforms(self) -> bool:
         return any(":" in source.name for source in self.counterfactual)
+
+    @property
+    def has_learned_simulator(self) -> bool:
+        branches = (source for source in self.counterfactual if source.name == "branch")
+        return any(source.options.get("simulator") == "learned" for source in branches)
 
 
 class TrainConfig(Section):

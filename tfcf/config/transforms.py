@@ -1,9 +1,10 @@
 """The options under `replay.counterfactual`, kept apart so that they load without TensorFlow."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
+from tfcf.config.schema import Plugin
 from tfcf.config.section import Count, Positive, Section, Weight
 
 Stage = Literal["insert", "sample"]
@@ -18,9 +19,35 @@ class Placement(Section):
     weight: Positive | None = None
 
 
+class ModelOptions(Section):
+    """Of the learned simulator."""
+
+    network: Plugin | None = None
+    hidden: Annotated[int, Field(ge=1, le=4096)] = 64
+    lr: Positive = 3e-3
+    updates_per_rollout: Count = 32
+    batch_size: Count = 128
+    capacity: Count = 50_000
+
+    @field_validator("network", mode="before")
+    @classmethod
+    def _a_bare_name_will_do(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
 class BranchOptions(Placement):
+    simulator: Literal["exact", "learned"] = "exact"
     actions: Literal["all"] | Count = 4
     depth: Annotated[int, Field(ge=1, le=10_000)] = 1
+    model: ModelOptions = ModelOptions()
+
+    @model_validator(mode="after")
+    def _no_key_is_idle(self) -> Self:
+        if self.simulator != "learned" and "model" in self.model_fields_set:
+            raise ValueError("`model` has no effect without `simulator: learned`")
+        if self.model.network and "hidden" in self.model.model_fields_set:
+            raise ValueError("model.hidden is for the built-in model, which model.network replaces")
+        return self
 
 
 class SymmetryOptions(Placement):

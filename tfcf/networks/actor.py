@@ -13,7 +13,7 @@ from tfcf.networks.actions import encode_actions
 from tfcf.networks.communication import Messenger, communicate
 from tfcf.networks.cores import CORES
 from tfcf.networks.entities import EntityEncoder
-from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
+from tfcf.networks.layers import ImageEncoder, Mlp, activation, expect_width, users_layer
 from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
 from tfcf.spec import EnvSpec
 from tfcf.step import Step
@@ -42,12 +42,12 @@ class Tower(keras.layers.Layer):
             self.encoder = users_layer(config.encoder, "network.encoder", config.hidden)
         elif images:
             self.encoder = ImageEncoder(images)
-        self.embed = keras.layers.Dense(config.hidden, "relu")
+        self.embed = keras.layers.Dense(config.hidden, activation(config.layer_norm))
         self.recurrent = config.recurrent in CORES
         if self.recurrent:
             self.core = CORES[config.recurrent](config.hidden)
         else:
-            self.core = keras.layers.Dense(config.hidden, "relu")
+            self.core = keras.layers.Dense(config.hidden, activation(config.layer_norm))
         if config.actor:
             self.head = users_layer(config.actor, "network.actor", outputs)
         else:

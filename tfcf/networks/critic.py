@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfcf.config.schema import NetworkConfig
-from tfcf.networks.layers import ImageEncoder, Mlp, expect_width, users_layer
+from tfcf.networks.layers import ImageEncoder, Mlp, activation, expect_width, users_layer
 from tfcf.networks.sharing import Group, identities, members, on_rows, reunite
 from tfcf.spec import ImageShape
 
@@ -24,7 +24,12 @@ class CriticTower(keras.layers.Layer):
     """
 
     def __init__(
-        self, group: Group, hidden: Sequence[int], outputs: int, images: Sequence[ImageShape]
+        self,
+        group: Group,
+        hidden: Sequence[int],
+        outputs: int,
+        images: Sequence[ImageShape],
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         self.group, self.units = group, hidden[0]
@@ -32,7 +37,8 @@ class CriticTower(keras.layers.Layer):
         self.own = keras.layers.Dense(self.units)
         self.team = keras.layers.Dense(self.units, use_bias=False)
         self.effects = ActionEffects(group, self.units)
-        self.rest = Mlp(hidden[1:], outputs)
+        self.rest = Mlp(hidden[1:], outputs, layer_norm=layer_norm)
+        self.activation = activation(layer_norm)
         self.built = True
 
     def values(
@@ -44,7 +50,7 @@ class CriticTower(keras.layers.Layer):
             first += on_rows(self.team, team)[..., None, :]
         if actions is not None and actions.shape[-2] > 1:
             first += tf.cast(self.effects(actions), tf.float32)
-        return on_rows(self.rest, tf.nn.relu(first))
+        return on_rows(self.rest, self.activation(first))
 
 
 class ActionEffects(keras.layers.Layer):
@@ -114,7 +120,7 @@ class Critic(keras.layers.Layer):
         self.towers = [
             UsersTower(group, config.critic, outputs)
             if config.critic
-            else CriticTower(group, hidden, outputs, images)
+            else CriticTower(group, hidden, outputs, images, config.layer_norm)
             for group in groups
         ]
         self.built = True

@@ -1,7 +1,7 @@
 """Feed-forward parts. Each maps [rows, F] to [rows, outputs]."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
@@ -10,14 +10,30 @@ from tfcf.errors import UsageError
 from tfcf.imports import import_object
 from tfcf.spec import ImageShape
 
+Activation = Callable[[tf.Tensor], tf.Tensor]
+
+
+def activation(layer_norm: bool) -> Activation:
+    """What follows a hidden layer. The normalisation has no weights, so checkpoints fit both."""
+    return _normalized_relu if layer_norm else keras.activations.relu
+
+
+def _normalized_relu(values: tf.Tensor) -> tf.Tensor:
+    mean, variance = tf.nn.moments(tf.cast(values, tf.float32), -1, keepdims=True)
+    normalized = (tf.cast(values, tf.float32) - mean) * tf.math.rsqrt(variance + 1e-5)
+    # Units that are all equal would sit at 0, where a ReLU has no slope.
+    return tf.nn.relu(tf.cast(normalized + 1e-4, values.dtype))
+
 
 class Mlp(keras.layers.Layer):
     """ReLU layers, then a linear one whose weights start at `scale` times the usual size."""
 
-    def __init__(self, hidden: Sequence[int], outputs: int, scale: float = 1.0) -> None:
+    def __init__(
+        self, hidden: Sequence[int], outputs: int, scale: float = 1.0, layer_norm: bool = False
+    ) -> None:
         super().__init__()
         start = keras.initializers.VarianceScaling(scale**2, "fan_avg", "uniform")
-        self.stack = [keras.layers.Dense(width, "relu") for width in hidden]
+        self.stack = [keras.layers.Dense(width, activation(layer_norm)) for width in hidden]
         self.stack.append(keras.layers.Dense(outputs, kernel_initializer=start))
         self.built = True
 

@@ -31,11 +31,14 @@ class Normalizer(keras.layers.Layer):
         )
         self.built = True
 
+    def std(self) -> tf.Tensor:
+        return tf.maximum(tf.sqrt(self.variance), self.min_std)
+
     def normalize(self, values: tf.Tensor) -> tf.Tensor:
-        return (values - self.mean) / self._std()
+        return (values - self.mean) / self.std()
 
     def denormalize(self, values: tf.Tensor) -> tf.Tensor:
-        return values * self._std() + self.mean
+        return values * self.std() + self.mean
 
     def observe(self, values: tf.Tensor, mask: tf.Tensor) -> None:
         """Counts `values` under `mask`. The statistics move after the calling function returns."""
@@ -60,8 +63,6 @@ class Normalizer(keras.layers.Layer):
         self.mean.assign(self.mean + rate * offset)
         self.count.assign(self.count + count)
 
-    def _std(self) -> tf.Tensor:
-        return tf.maximum(tf.sqrt(self.variance), self.min_std)
 
 
 def _pooled(sums: tf.Tensor, pool: np.ndarray) -> tf.Tensor:

@@ -86,6 +86,7 @@ def _used_by_trainer(learner: Learner) -> dict[str, str | None]:
         rows += [
             ("replay.priority_correction", replay.priority, "replay.priority is 0"),
             ("replay.first_priority", replay.priority, "replay.priority is 0"),
+            ("replay.reset_share", replay.reset_every, "replay.reset_every is 0"),
             ("replay.burn_in", learner.hidden_state_size, "the agents have no hidden state"),
         ]
     return {key: None if is_used else reason for key, is_used, reason in rows}

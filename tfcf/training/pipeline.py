@@ -11,6 +11,7 @@ import numpy as np
 
 from tfcf.augment.chain import Transforms
 from tfcf.augment.factory import blaming
+from tfcf.augment.learned.branch import LearnedBranch
 from tfcf.batch import Batch
 from tfcf.bookkeeping import checkpoints
 from tfcf.collection import source as sources
@@ -31,6 +32,8 @@ from tfcf.learners.base import Learner
 from tfcf.learners.factory import learner_class
 from tfcf.replay.additions import Additions
 from tfcf.replay.sharded import Replay
+from tfcf.training.model_fitting import ModelFitting
+from tfcf.training.resets import Resets
 from tfcf.training.updater import Updater
 
 
@@ -67,9 +70,14 @@ class Pipeline(Runner):
                 self.actors = self._new_actors()
             self.updater = Updater(learner, replicas)
             self.replay = Replay(learner, replicas) if learner.off_policy else None
+            resets = learner.off_policy and config.replay.reset_every
+            self.resets = Resets(learner, replicas) if resets else None
             self._check_schedule()
             self.additions = Additions(learner, replicas, self.replay.burn_in if self.replay else 0)
             self.transforms = Transforms(learner, self.task, replicas)
+            branch, self.model = self.transforms.branch, None
+            if isinstance(branch, LearnedBranch):
+                self.model = ModelFitting(branch.model, replicas)
             if self.transforms.all:
                 self.transforms.rehearse(self._record_for_transforms())
         except BaseException:
@@ -87,6 +95,8 @@ class Pipeline(Runner):
 
     def store(self, shards: list[Batch], env_steps: int) -> int:
         """Augments a rollout, and keeps it for the updates that it earns. Gives their number."""
+        if self.model:
+            self.model.learn(shards)
         augmented = functools.partial(self.transforms.apply, "insert")
         added = self.additions.take(shards[0], self.collector.rollouts)
         if self.replay is None:
@@ -110,6 +120,8 @@ class Pipeline(Runner):
         self, shards: list[Batch], update: int, meanwhile: Callable[[], None] | None = None
     ) -> dict[str, float]:
         """Changes the weights, and gives the metrics. `Updater.update` explains `meanwhile`."""
+        if self.resets:
+            self.resets.before(update)
         augmented = functools.partial(self.transforms.apply, "sample")
         each_epoch = augmented if self.transforms.has("sample") else None
         metrics = self.updater.update(shards, update, each_epoch, meanwhile)
@@ -123,7 +135,7 @@ class Pipeline(Runner):
             if growth > 1 and self.config.replay.priority:
                 priorities = [rows if rows is None else rows[::growth] for rows in priorities]
             self.replay.reprioritize(priorities)
-        return metrics
+        return metrics | self.model.metrics if self.model else metrics
 
     def take_simulated_steps(self) -> int:
         """Those spent on branches since the last call."""
@@ -141,6 +153,7 @@ class Pipeline(Runner):
             "source": {} if self.source is None else self.source.get_state(),
             "replay": self.replay.get_state() if self.replay else {},
             "added": self.additions.get_state(),
+            "model": self.model.get_state() if self.model else {},
         }
         return {
             f"{part}/{name}": value.numpy() if hasattr(value, "numpy") else value
@@ -156,6 +169,8 @@ class Pipeline(Runner):
         self.additions.set_state(under("added/", arrays))
         if self.actors:
             self.actors.set_state(under("actors/", arrays))
+        if self.model:
+            self.model.set_state(under("model/", arrays), origin)
         if self.source is not None:
             self.source.set_state(under("source/", arrays))
         if self.replay is not None:
@@ -177,9 +192,10 @@ class Pipeline(Runner):
         """Has the collector keep what the transforms need. Gives the extras of one step and row."""
         if isinstance(self.collector, TensorCollector) and self.transforms.simulates:
             return self.collector.record_worlds()
-        if isinstance(self.collector, HostCollector) and self.transforms.branch:
+        branch = self.transforms.branch
+        if isinstance(self.collector, HostCollector) and branch and branch.played_by_collector:
             with blaming("branch"):
-                return self.collector.record_branches(self.transforms.branch)
+                return self.collector.record_branches(branch)
         return {}
 
     def _check_schedule(self) -> None:

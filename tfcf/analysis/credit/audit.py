@@ -161,7 +161,7 @@ def _gains(
     shared = (steps["world"], step.alive, steps["after"], ops.fold(keys, 1), ops.fold(keys, 2))
     world, *rest = repeat(shared, chances.shape[1])
     fork = worlds.Fork(world, merge(actions), *rest)
-    ending = worlds.play_on(task, learner, fork, _horizon(learner), greedy=False)
+    ending = worlds.play_on(worlds.exact(task, learner), learner, fork, _horizon(learner), greedy=False)
     returns = ending.agent_rewards
     if learner.settings.reward == "team":
         returns = ending.rewards[:, None] + tf.zeros_like(returns)

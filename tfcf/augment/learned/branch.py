@@ -1,0 +1,40 @@
+"""Branches that need nothing from the environment."""
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from tfcf.augment import worlds
+from tfcf.augment.branch import Branch
+from tfcf.augment.learned import simulator
+from tfcf.augment.learned.learner import ModelLearner
+from tfcf.batch import Batch
+from tfcf.envs.task import Task
+from tfcf.errors import UsageError
+from tfcf.learners.base import Learner
+from tfcf.learners.generators import Generators
+from tfcf.ops.shapes import merge
+
+
+class LearnedBranch(Branch):
+    """Its branches count by the model's trust, so a poor model leaves the learner as it was."""
+
+    def use_simulator(self, learner: Learner, task: Task | None) -> None:
+        spec = learner.spec
+        if spec.state_images or any(agent.images for agent in spec.agents):
+            raise UsageError(
+                "the learned simulator cannot model images yet, and this environment's "
+                "observations or state hold some."
+            )
+        self.played_by_collector = False
+        with Generators(learner.config.seed).in_use():
+            self.model = ModelLearner(spec, learner.config, self.options.model)
+            self.model.set_up()
+
+    def starts(self, batch: Batch, keys: tf.Tensor) -> tuple[worlds.Simulator, Any, tf.Tensor]:
+        simulate = functools.partial(simulator.simulate, self.model)
+        return simulate, merge(simulator.real_worlds(self.model, batch)), keys
+
+    def trust(self) -> tf.Tensor:
+        return self.model.held_out()["model_trust"]
