@@ -62,7 +62,7 @@ def credit(flags: Namespace) -> None:
     _saved_config(flags.run)
     from tfcf.analysis.credit import credit
 
-    print(json.dumps(credit(flags.run, flags.to)))
+    print(json.dumps(credit(flags.run, flags.to, flags.rollouts, flags.episodes, flags.seed)))
 
 
 def sweep(flags: Namespace) -> None:

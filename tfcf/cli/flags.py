@@ -72,6 +72,11 @@ def _build_parser() -> _Parser:
     credit = command(commands.credit)
     _add_run(credit)
     credit.add_argument("--to", required=True, metavar="FILE.html", help="the page to write")
+    credit.add_argument("--episodes", type=values.count, metavar="N", help="default: 16 or more")
+    credit.add_argument(
+        "--rollouts", type=values.count, default=16, metavar="N", help="from each branch (16)"
+    )
+    credit.add_argument("--seed", type=int, metavar="N", help="default: the run's own")
 
     sweep = command(commands.sweep)
     _add_config(sweep)

@@ -13,9 +13,9 @@ from tfcf.augment.factory import what_works
 from tfcf.batch import ENTRY_FIELDS, Batch
 from tfcf.bookkeeping.episodes import Report
 from tfcf.collection.collector import POLICY, Collector, decide, not_finite, played_batch
-from tfcf.collection.host_branches import ADVICE, HostBranches
+from tfcf.collection.host_branches import ADVICE, HostBranches, require_factual, why_not_branch
 from tfcf.distribute.replicas import Replicas
-from tfcf.envs.host import BranchingEnvs, HostEnvs, HostStep
+from tfcf.envs.host import HostEnvs, HostStep
 from tfcf.envs.opposition import Opposition
 from tfcf.errors import RunError, UsageError
 from tfcf.learners.base import Learner
@@ -76,13 +76,7 @@ class HostCollector(Collector):
         """Has training rollouts branch, once the snapshots have passed a trial: a rollout with
         branches must equal one without. Gives the extras of one step and row.
         """
-        envs = self.envs_for(TRAINING)
-        if not (isinstance(envs, BranchingEnvs) and envs.can_branch()):
-            reason = "the environment has no snapshot() and restore(snapshot) methods"
-            if not isinstance(envs, BranchingEnvs):
-                reason = f"the {self.spec.backend} backend cannot go back to an earlier step"
-            elif self.spec.opponents:
-                reason = "the environment's opponents cannot go back to an earlier step"
+        if reason := why_not_branch(self.envs_for(TRAINING)):
             raise UsageError(f"{reason}, so it cannot branch. {what_works(self.learner)}")
         plain = self.replicas.join_batch(self.play(self.start(TRAINING), 0, greedy=False)[1])
         self._branches = HostBranches(branch, self.replicas)
@@ -125,21 +119,21 @@ class HostCollector(Collector):
                 raise not_finite(POLICY, np.argwhere(~np.isfinite(log_prob))[0, 0])
             if t < self.length:
                 if brancher:
-                    branches.append(
-                        brancher.play(envs, step, hidden_state, actions[-1], keys, clock)
-                    )
+                    decision = (hidden_state, next_hidden_state, actions[-1], keys, clock)
+                    found, tried = brancher.play(envs, step, *decision)
+                    branches.append(found)
                 last_actions, hidden_state = actions[-1], next_hidden_state
                 seen = envs.step(last_actions)
                 steps.append(seen)
                 if brancher:
-                    brancher.require_factual(branches[-1], seen)
+                    require_factual(tried, seen)
         before = (carry.last_actions, carry.hidden_state)
         batch, report = self.assemble(Played(steps, actions, log_probs, *before), keys, rollout)
         if brancher:
             extras = [step.to_extras() for step in branches]
             stacked = {name: tf.constant(np.stack([e[name] for e in extras])) for name in extras[0]}
             batch = batch.replace(extras=stacked)
-            played = sum(np.count_nonzero(step.share) for step in branches)
+            played, brancher.steps = brancher.steps, 0
             self.simulated_steps += int(self.replicas.gather([np.array([played])]).sum())
         carry = Carry(envs, stream, keys, seen, last_actions, hidden_state)
         return carry, self.replicas.split_batch(batch), report

@@ -104,8 +104,11 @@ class BranchingEnvs(Protocol):
     def can_branch(self) -> bool:
         """Whether it has them."""
 
-    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
+    def branch(
+        self, actions: np.ndarray, wanted: np.ndarray, onward: bool = False, keep: bool = False
+    ) -> HostStep:
         """What `step` would give for each of J joint actions [B, J, N, ...], as [B, J, ...].
 
-        Nothing moves on. `valid` is false where `wanted` [B, J] is, and after an episode's end.
+        The real episodes do not move. `valid` is false where `wanted` [B, J] is, and after an
+        episode's end. With `keep` the branches' ends are kept, and `onward` starts from those.
         """

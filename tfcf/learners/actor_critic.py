@@ -52,6 +52,17 @@ class ActorCritic(Learner):
         actions = tf.where(alive, batch.actions, tf.zeros_like(batch.actions))
         return self.team_policy.distribution(features[:-1], batch.action_mask[:-1], actions)
 
+    def credit(self, batch: Batch) -> tf.Tensor | None:
+        """The counterfactual advantage, if the critic gives a Q for each action."""
+        has_outputs = type(self).critic_outputs is not ActorCritic.critic_outputs
+        if self.spec.action_kind != "discrete" or not has_outputs:
+            return None
+        features = self.policy_features(batch)
+        q = self.value_scale.denormalize(self.critic_outputs(self.critic, batch, features)[:-1])
+        if q.shape[-1] == 1:
+            return None
+        return ops.counterfactual_advantage(q, self.policy_at(batch, features).probs, batch.actions)
+
     def critic_returns(self, batch: Batch, values: tf.Tensor) -> tf.Tensor:
         """Values [T + 1, B, N] -> λ-returns [T, B, N], which are counted into `value_scale`."""
         returns = self.returns(batch, values, self.settings.td_lambda)

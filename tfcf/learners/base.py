@@ -148,6 +148,13 @@ class Learner:
         """
         return loss_gradients(self.losses, batch, targets, variables, scale)
 
+    def credit(self, batch: Batch) -> tf.Tensor | None:
+        """How much better than its policy's average each agent's action was thought, [T, B, N].
+
+        Only `tfcf credit` calls it, to score it against roll-outs. None gives no estimate.
+        """
+        return None
+
     # What a subclass calls.
 
     def make_actor(self, outputs: int | None = None) -> Actor:

@@ -79,6 +79,13 @@ class COMA(ActorCritic):
         """The policy gradient: -Aᵃ log π(uᵃ | τᵃ). advantages are [T, B, N]."""
         return Loss(-advantages * policy.log_prob(batch.actions), batch.actor_mask)
 
+    def credit(self, batch: Batch) -> tf.Tensor:
+        """The advantage by the critic alone, [T, B, N], which `tfcf credit` scores."""
+        features = self.policy_features(batch)
+        q = self.value_scale.denormalize(self.critic_outputs(self.critic, batch, features)[:-1])
+        probs = self.policy_at(batch, features).probs
+        return ops.select(q, batch.actions) - self.baseline(batch, q, probs)
+
     # One gradient step on both.
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:

@@ -9,7 +9,7 @@ from typing import Any
 from tfcf.learners.base import Learner
 
 # No update is meant to call these.
-_MAY_REST = {"get_weights", "set_up"}
+_MAY_REST = {"credit", "get_weights", "set_up"}
 
 
 def watch_overrides(learner: Learner, built_in: Iterable[type[Learner]]) -> set[str]:

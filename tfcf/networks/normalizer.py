@@ -64,7 +64,6 @@ class Normalizer(keras.layers.Layer):
         self.count.assign(self.count + count)
 
 
-
 def _pooled(sums: tf.Tensor, pool: np.ndarray) -> tf.Tensor:
     """`pool @ sums`. A GPU may round a matrix product to 10 bits, too few for a variance."""
     groups, group_of = np.unique(pool, axis=0, return_inverse=True)

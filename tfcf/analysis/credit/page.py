@@ -16,10 +16,16 @@ from tfcf.analysis.credit.audit import Audit
 from tfcf.config import Config
 from tfcf.envs.task import Task
 
+_NO_RENDER = "This task has no render method, so it cannot be drawn."
+_IN_PYTHON = (
+    "Only tensor tasks are drawn. A snapshot holds the environment's random generator, so these "
+    "roll-outs differ only in the policy's draws."
+)
 
-def page(audit: Audit, figures: dict[str, Any], task: Task, config: Config) -> str:
+
+def page(audit: Audit, figures: dict[str, Any], task: Task | None, config: Config) -> str:
     env, shown = config.env, slice(audit.shown)
-    names = [html.escape(agent.name) for agent in task.spec.agents]
+    names = [html.escape(agent.name) for agent in audit.spec.agents]
     credit, margin, acting = audit.credit[shown], 2 * audit.error[shown], audit.acting[shown]
     critic = None if audit.critic is None else np.where(acting, audit.critic[shown], 0)
     reach = float(max((np.abs(credit) + margin).max(), 0 if critic is None else abs(critic).max()))
@@ -37,26 +43,29 @@ def page(audit: Audit, figures: dict[str, Any], task: Task, config: Config) -> s
             _row(name, charts.over_time(credit[:, n], acting[:, n], reach, margin[:, n], own))
         )
         readings.append([_reading(audit, t, n) for t in range(audit.shown)])
-    draws = type(task).render is not Task.render
+    draws = task is not None and type(task).render is not Task.render
     data = {
-        "frames": [_picture(task.render(world)) for world in audit.worlds] if draws else [],
+        "frames": [_picture(task.render(world)) for world in audit.worlds]
+        if task and draws
+        else [],
         "readings": readings,
         "left": charts.LEFT,
         "span": charts.WIDTH - charts.LEFT - charts.RIGHT,
         "width": charts.WIDTH,
     }
     sizes = zip(names, figures["mean_absolute_credit"].values(), strict=True)
-    title = f"{config.learner.name} on {f'smac {env.map}' if env.name == 'smac' else env.name}"
+    place = f"smac {env.map}" if env.name == "smac" else env.id or env.name
+    title = f"{config.learner.name} on {place}"
     return Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).substitute(
         title=html.escape(title),
-        note=html.escape(task.spec.note),
+        note=html.escape(audit.spec.note),
         effort=(
             f"{figures['steps']} steps of {figures['episodes']} episodes, with {audit.rollouts} "
             f"roll-outs from each branch: {audit.simulated_steps:,} simulated steps."
         ),
         picture='<img alt="The world before this step">'
         if draws
-        else "<p>This task has no render method, so it cannot be drawn.</p>",
+        else f"<p>{_NO_RENDER if task else _IN_PYTHON}</p>",
         last=audit.shown - 1,
         dots="" if critic is None else " Dots are the critic's estimates.",
         rows="".join(rows),
@@ -81,7 +90,9 @@ def _reading(audit: Audit, t: int, n: int) -> str:
 
 def _verdict(audit: Audit, figures: dict[str, Any]) -> str:
     if audit.critic is None:
-        return "<p>This learner has no critic of each action's Q, as COMA has, to compare.</p>"
+        return (
+            "<p>This learner gives no estimate to compare. It can, from a credit(batch) method.</p>"
+        )
     if figures["correlation"] is None:
         text = "<p>There is no correlation, because one of the two never varies.</p>"
     else:

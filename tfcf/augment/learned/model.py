@@ -122,7 +122,9 @@ class TeamModel(EnvModel):
         encoded = on_rows(self.encoder, tf.concat([own, identities(own)], -1))
         pooled = tf.where(alive, encoded, 0.0)
         linear = self.linear(tf.concat([tf.reshape(own, [rows, -1]), state], -1))
-        team = self.team(tf.concat([tf.reduce_mean(pooled, 1), tf.reduce_max(pooled, 1), linear], -1))
+        team = self.team(
+            tf.concat([tf.reduce_mean(pooled, 1), tf.reduce_max(pooled, 1), linear], -1)
+        )
         decoded = on_rows(self.decoder, encoded + self.context(team)[:, None])
 
         agents = on_rows(self.agent_head, decoded)

@@ -12,7 +12,7 @@ import numpy as np
 from tfcf.envs import watchdog
 from tfcf.envs.host import HostStep
 from tfcf.envs.python import frames
-from tfcf.envs.python.arrays import clear_outcome
+from tfcf.envs.python.arrays import clear_outcome, copy_of
 from tfcf.envs.python.breaches import find_breaches
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.python.describe import Description, describe
@@ -95,19 +95,28 @@ class EnvGroup:
     def can_branch(self) -> bool:
         return can_snapshot(self._envs[0])
 
-    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
+    def branch(self, actions: np.ndarray, wanted: np.ndarray, onward: bool, keep: bool) -> HostStep:
         """Takes the arrays of all environments, and gives `BranchingEnvs.branch` of its own."""
         out, count = self._out, wanted.shape[1]
         clear_outcome(out)
-        ends = HostStep(*(np.repeat(array[:, None], count, 1) for array in out))
+        # A step writes only what it changes, so each branch starts from its own last arrays.
+        ends = (
+            copy_of(self._ends) if onward else HostStep(*(x[:, None].repeat(count, 1) for x in out))
+        )
+        clear_outcome(ends)
 
         def try_all(row: int) -> None:
-            index, before = self._indices[row], [array[row].copy() for array in out]
+            index, real = self._indices[row], [array[row].copy() for array in out]
             rows = actions[index].reshape(count, self._spec.num_agents, -1).tolist()
             attempts = {j: rows[j] for j in np.flatnonzero(wanted[index]).tolist()}
-            for j in self._players[row].try_steps(attempts):
-                for array, end, old in zip(out, ends, before, strict=True):
-                    end[row, j], array[row] = array[row], old
+            for j, step in self._players[row].try_steps(attempts, onward, keep):
+                for array, end in zip(out, ends, strict=True):
+                    array[row] = end[row, j]
+                step()
+                for array, end in zip(out, ends, strict=True):
+                    end[row, j] = array[row]
+            for array, values in zip(out, real, strict=True):
+                array[row] = values
 
         self._each(try_all, more_seconds=count * self._timeout)
         if self._state is None:
@@ -118,6 +127,7 @@ class EnvGroup:
                     f"Environment {self._indices[places[0, 0]]}: a branch gave a NaN or an "
                     f"infinity in its {name.removeprefix('agent_')}."
                 )
+        self._ends: HostStep = ends
         return ends
 
     def share_a_world(self) -> bool:

@@ -34,8 +34,10 @@ class LocalEnvs:
     def can_branch(self) -> bool:
         return self._group.can_branch()
 
-    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
-        return self._group.branch(actions, wanted)
+    def branch(
+        self, actions: np.ndarray, wanted: np.ndarray, onward: bool = False, keep: bool = False
+    ) -> HostStep:
+        return self._group.branch(actions, wanted, onward, keep)
 
     def share_a_world(self) -> bool:
         return self._group.share_a_world()

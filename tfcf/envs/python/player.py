@@ -1,15 +1,16 @@
 """Plays one environment, and writes each step into its row of the arrays."""
 
+import functools
 import random
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tfcf.envs.host import HostStep
 from tfcf.envs.python.codec import TeamCodec
 from tfcf.envs.python.describe import Description
 from tfcf.envs.python.features import Features, FormatError
-from tfcf.envs.python.snapshots import restore_snapshot, take_snapshot
+from tfcf.envs.python.snapshots import Snapshot, restore_snapshot, take_snapshot
 
 
 class Player:
@@ -33,6 +34,7 @@ class Player:
         self._features, self._legal = list(out.observations[row]), list(out.legal[row])
         self._acting: dict[Any, int] = {}
         self._seeds = random.Random(0)
+        self._kept: dict[int, tuple[Snapshot, dict[Any, int]]] = {}
 
     def reset(self, seed: int) -> None:
         self._seeds.seed(seed)
@@ -83,18 +85,35 @@ class Player:
         self._write_observations(shown, observations, infos)
         self._write_state()
 
-    def try_steps(self, attempts: dict[int, list[list[float]]]) -> Iterator[int]:
-        """Takes each step from the present one, yields its key while the arrays show it, and
-        goes back. The caller puts the arrays back.
+    def try_steps(
+        self, attempts: dict[int, list[list[float]]], onward: bool, keep: bool
+    ) -> Iterator[tuple[int, Callable[[], None]]]:
+        """Yields each attempt's key with a function that takes its step, and then goes back.
+
+        An attempt starts from the real step or, if `onward`, from where `keep` last left its key.
+        The caller looks after the arrays.
         """
         if not (self._acting and attempts):
             return
-        snapshot, acting = take_snapshot(self._env), self._acting
+        real, kept = self._mark(), {}
         for key, rows in attempts.items():
-            self.step(rows)
-            yield key
-            restore_snapshot(self._env, snapshot)
-            self._acting = acting
+            if onward:
+                self._go_to(*self._kept[key])
+            yield key, functools.partial(self.step, rows)
+            if keep and self._acting:
+                kept[key] = self._mark()
+            if not onward:
+                self._go_to(*real)
+        if onward:
+            self._go_to(*real)
+        self._kept = kept
+
+    def _mark(self) -> tuple[Snapshot, dict[Any, int]]:
+        return take_snapshot(self._env), self._acting
+
+    def _go_to(self, snapshot: Snapshot, acting: dict[Any, int]) -> None:
+        restore_snapshot(self._env, snapshot)
+        self._acting = acting
 
     def _start_episode(self, seed: int) -> None:
         observations, infos = self._env.reset(seed=seed)

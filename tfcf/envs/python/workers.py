@@ -88,8 +88,10 @@ class WorkerEnvs:
     def can_branch(self) -> bool:
         return self._ask("can_branch", only=0)
 
-    def branch(self, actions: np.ndarray, wanted: np.ndarray) -> HostStep:
-        self._ask("branch", actions, wanted)
+    def branch(
+        self, actions: np.ndarray, wanted: np.ndarray, onward: bool = False, keep: bool = False
+    ) -> HostStep:
+        self._ask("branch", actions, wanted, onward, keep, seconds=wanted.shape[1] * self._timeout)
         shares = (self._answers[worker] for worker in self._shares)
         return HostStep(*map(np.concatenate, zip(*shares, strict=True)))
 
