@@ -25,13 +25,14 @@ class ModelFitting:
     """
 
     def __init__(self, model: ModelLearner, replicas: Replicas) -> None:
-        self.model, self.replicas, self.updates = model, replicas, 0
+        self.model, self.replicas, self.rollouts = model, replicas, 0
         replicas.share_of(model.options.batch_size, f"{KEY}: branch: model.batch_size")
         self.replay = Replay(model, replicas)
         # A model that is written by hand may have nothing to fit.
-        self.updater = Updater(model, replicas) if model.inventory.trained else None
+        self.updater = Updater(model, replicas, _in_turn) if model.inventory.trained else None
         self._test, self._observe = self._counting(model.test), self._counting(model.observe)
         self._cut = replicas.function(lambda shards: replicas.run(_single_steps, shards))
+        self._decay = replicas.function(lambda: replicas.on_each(model.decay_weights))
         self.metrics = self._read_metrics()
 
     def learn(self, shards: list[Batch]) -> None:
@@ -45,22 +46,22 @@ class ModelFitting:
         if self.updater is None:
             return
         self.replay.add(self._cut(shards))
-        for _ in range(self.model.options.updates_per_rollout):
-            try:
-                self.updater.update(self.replay.sample(self.updates), self.updates)
-            except NotFiniteError as error:
-                raise RunError(f"{KEY}: branch: fitting the model failed. {error}") from None
-            self.updates += 1
+        self._decay()
+        try:
+            self.updater.update(self.replay.sample(self.rollouts), self.rollouts)
+        except NotFiniteError as error:
+            raise RunError(f"{KEY}: branch: fitting the model failed. {error}") from None
+        self.rollouts += 1
 
     def get_state(self) -> dict[str, Any]:
         replay = {f"replay/{name}": value for name, value in self.replay.get_state().items()}
         weights = {f"weights/{name}": variable for name, variable in self._variables().items()}
-        return replay | weights | {"updates": np.array(self.updates)}
+        return replay | weights | {"rollouts": np.array(self.rollouts)}
 
     def set_state(self, arrays: Mapping[str, np.ndarray], origin: str) -> None:
         checkpoints.assign(self._variables(), checkpoints.under("weights/", arrays), origin)
         self.replay.set_state(checkpoints.under("replay/", arrays))
-        self.updates, self.metrics = int(arrays["updates"]), self._read_metrics()
+        self.rollouts, self.metrics = int(arrays["rollouts"]), self._read_metrics()
 
     def _variables(self) -> dict[str, tf.Variable]:
         optimizer = self.updater.optimizers.named if self.updater else {}
@@ -74,6 +75,11 @@ class ModelFitting:
         return self.replicas.function(
             lambda shards: self.replicas.run_and_sum(lambda batch: (count(batch), []), shards)[1]
         )
+
+
+def _in_turn(batch: Batch, count: int, step: tf.Tensor) -> Batch:
+    """A minibatch without a shuffle, since the rows were drawn at random."""
+    return batch.rows(tf.range(0, batch.size, count) + step)
 
 
 def _single_steps(batch: Batch) -> Batch:

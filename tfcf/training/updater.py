@@ -36,7 +36,10 @@ class Updater:
         priorities: Each replica's [rows], from the first phase, for prioritised replay.
     """
 
-    def __init__(self, learner: Learner, replicas: Replicas) -> None:
+    def __init__(
+        self, learner: Learner, replicas: Replicas, minibatch: Callable[..., Batch] = minibatch
+    ) -> None:
+        self._minibatch = minibatch
         self.learner, self.replicas = learner, replicas.for_updates_of(learner)
         self.schedule = learner.schedule()
         self.trained = learner.inventory.trained
@@ -192,7 +195,7 @@ class Updater:
 
         def own_share(batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor | None, Any]:
             if self.schedule.minibatches > 1:
-                batch = minibatch(batch, self.schedule.minibatches, step)
+                batch = self._minibatch(batch, self.schedule.minibatches, step)
             scale = tf.convert_to_tensor(self.optimizers.loss_scale)
             found, metrics = self.learner.phase_gradients(
                 phase, batch, _targets_of(batch), variables, scale

@@ -15,6 +15,7 @@ from tfcf.envs.task import View
 from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.loss import Loss, Tensors
+from tfcf.learners.phases import Schedule
 from tfcf.learners.variables import Inventory
 from tfcf.networks import Normalizer
 from tfcf.ops.shapes import merge, split
@@ -22,6 +23,8 @@ from tfcf.spec import EnvSpec
 
 # The held-out errors are means over about this many of the newest steps.
 _ERROR_WINDOW = 2000
+# What a gradient step leaves of the moving average of the weights.
+_AVERAGING = 0.99
 
 
 class ModelLearner(Learner):
@@ -31,11 +34,14 @@ class ModelLearner(Learner):
 
     def __init__(self, spec: EnvSpec, run: Config, options: ModelOptions) -> None:
         self.options, self.rollout_steps = options, run.env.num_envs * run.train.rollout_length
+        steps = options.updates_per_rollout
         own = {
-            "learner": LearnerSettings(name="the model", lr=options.lr, target_rate=0.03),
+            "learner": LearnerSettings(
+                name="the model", lr=options.lr, target_rate=1 - _AVERAGING**steps
+            ),
             "network": NetworkConfig(recurrent="none"),
             "replay": ReplayConfig(
-                capacity=max(options.capacity, self.rollout_steps), batch_size=options.batch_size
+                capacity=max(options.capacity, self.rollout_steps), batch_size=options.batch_size * steps
             ),
             "train": run.train.model_copy(update={"rollout_length": 1}),
         }
@@ -54,6 +60,17 @@ class ModelLearner(Learner):
         self.inventory = Inventory(vars(self), self.settings, {})
         for target, online in self.inventory.target_pairs:
             target.assign(online)
+
+    def schedule(self) -> Schedule:
+        """One large sample is cut into all of a rollout's gradient steps, which is cheaper."""
+        return Schedule(minibatches=self.options.updates_per_rollout)
+
+    def decay_weights(self) -> None:
+        """Once a rollout. Without it the model learns the first episodes by heart."""
+        options = self.options
+        factor = max(0.0, 1 - options.lr * options.weight_decay) ** options.updates_per_rollout
+        for variable in self.inventory.trained["actor"]:
+            variable.assign(factor * variable)
 
     def losses(self, batch: Batch, targets: Tensors) -> dict[str, Loss]:
         """Squared errors of standardised values, and cross-entropies of what is true or false."""

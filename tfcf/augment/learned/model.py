@@ -85,7 +85,7 @@ class EnvModel(keras.layers.Layer):
 
 
 class TeamModel(EnvModel):
-    """All agents share an encoder and a decoder, and a team network links them.
+    """All agents share an encoder, and a team network links them.
 
     The encoder's maximum over the agents finds such things as who is nearest to a goal. A linear
     path runs beside the networks, because motion is often linear, and they only approximate that.
@@ -93,14 +93,12 @@ class TeamModel(EnvModel):
 
     def __init__(self, spec: EnvSpec, scales: Scales, hidden: int = 64) -> None:
         super().__init__(spec, scales)
-        # For an agent: its observation, mask, presence and reward. For the team: state, reward, end.
+        # An agent's observation, mask, presence and reward; and the team's state, reward and end.
         self.agent_sizes = (spec.observation_size, spec.num_actions, 1, 1)
         self.team_sizes = (spec.state_size, 1, 1)
-        self.encoder = _network(hidden, hidden)
+        self.encoder = keras.Sequential([keras.layers.Dense(hidden, "relu") for _ in range(2)])
+        self.team = keras.layers.Dense(hidden, "relu")
         self.linear = keras.layers.Dense(hidden)
-        self.team = _network(2 * hidden, 2 * hidden)
-        self.decoder = _network(hidden)
-        self.context = keras.layers.Dense(hidden)
         # A new model predicts the mean change.
         self.agent_head = keras.layers.Dense(sum(self.agent_sizes), kernel_initializer="zeros")
         self.team_head = keras.layers.Dense(
@@ -122,12 +120,10 @@ class TeamModel(EnvModel):
         encoded = on_rows(self.encoder, tf.concat([own, identities(own)], -1))
         pooled = tf.where(alive, encoded, 0.0)
         linear = self.linear(tf.concat([tf.reshape(own, [rows, -1]), state], -1))
-        team = self.team(
-            tf.concat([tf.reduce_mean(pooled, 1), tf.reduce_max(pooled, 1), linear], -1)
-        )
-        decoded = on_rows(self.decoder, encoded + self.context(team)[:, None])
+        pools = [tf.reduce_mean(pooled, 1), tf.reduce_max(pooled, 1)]
+        team = self.team(tf.concat([*pools, state], -1))
 
-        agents = on_rows(self.agent_head, decoded)
+        agents = on_rows(self.agent_head, encoded)
         joint = self.team_head(tf.concat([team, linear], -1))
         each, state_change, reward, end = tf.split(joint, [-1, *self.team_sizes], -1)
         change, mask, present, rewards = tf.split(
@@ -144,10 +140,6 @@ class TeamModel(EnvModel):
             alive=present[..., 0] + tf.where(view.present, 4.0, -4.0),
             terminated=end[:, 0] - 4.0,
         )
-
-
-def _network(*widths: int) -> keras.Sequential:
-    return keras.Sequential([keras.layers.Dense(width, "relu") for width in widths])
 
 
 def _clipped(values: tf.Tensor) -> tf.Tensor:
