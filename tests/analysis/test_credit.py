@@ -1,5 +1,6 @@
 """`tfcf credit`, where the true answer is known."""
 
+import csv
 import json
 import re
 
@@ -10,10 +11,13 @@ from counterfactual_jobs import config, job
 from numpy.testing import assert_allclose
 
 import tfcf
+from examples import own_credit
+from examples.snapshot_env import BranchingSwitches
 from tfcf.analysis.credit import audit as auditing
 from tfcf.analysis.credit import credit
 from tfcf.analysis.credit.agreement import agreement
 from tfcf.analysis.credit.page import page
+from tfcf.cli import main
 from tfcf.errors import UsageError
 
 COMA = {"env.name": "matrix", "learner.name": "coma", "env.num_envs": 64}
@@ -93,7 +97,77 @@ def test_a_critic_trained_on_branches_agrees_with_the_truth_on_a_whole_page(tmp_
     assert not re.search(r"https?:|href=", text)
 
 
+class FirstMove(BranchingSwitches):
+    """Red's first action is paid at the last step. Nothing else counts."""
+
+    def step(self, actions):
+        self.steps += 1
+        # Both stay in the middle, where every action is legal.
+        self.places = {"red": 1 + actions["red"], "blue": 2} if self.steps == 1 else self.places
+        seen, over = self.observe(), self.steps == 3
+        self.agents = [] if over else self.agents
+        rewards = dict.fromkeys(actions, 8.0 * over * (self.places["red"] - 1))
+        return seen, rewards, dict.fromkeys(actions, over), dict.fromkeys(actions, False), {}
+
+
+class Guesser(tfcf.Learner):
+    """It has no actor and no critic, plays at random, and knows red's credit in `FirstMove`."""
+
+    def build(self):
+        self.weight = tf.Variable(0.0)
+
+    def act(self, step, memory, keys):
+        actions = tf.cast(3 * tfcf.ops.uniform(keys, [2]), tf.int32)
+        return tfcf.learners.Decision(actions, tf.zeros(actions.shape), actions, memory)
+
+    def losses(self, batch, targets):
+        return {"loss": tfcf.Loss(self.weight * batch.rewards, batch.valid)}
+
+    def credit(self, batch):
+        first_of_red = batch.episode_start[:-1] & [True, False]
+        return tf.where(first_of_red, 2 * (tf.cast(batch.actions, tf.float32) - 1), 0.0)
+
+
+def test_a_users_learner_is_scored_in_a_python_environment_with_data_and_figures(tmp_path, capsys):
+    keys = {"env.name": "pettingzoo", "env.id": "test_credit:FirstMove", "learner.gamma": 0.5}
+    keys |= {"learner.name": "test_credit:Guesser", "network.recurrent": "gru"}
+    tfcf.train(config([], keys), out=tmp_path / "run")
+
+    def rows(seed):
+        flags = ["--run", tmp_path / "run", "--to", tmp_path / "c.html", "--seed", seed]
+        assert main(["credit", *map(str, flags), "--episodes", "6", "--rollouts", "12"]) == 0
+        return list(csv.DictReader((tmp_path / "c.csv").read_text().splitlines()))
+
+    found = rows(1)
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert (figures["episodes"], figures["rollouts"], figures["steps"]) == (6, 12, 18)
+    assert figures["correlation"] > 0.95 and len(found) == 36
+    for row in found:
+        assert abs(float(row["credit"]) - float(row["estimate"])) <= 4 * float(row["error"])
+        assert (float(row["error"]) > 0) == ((row["agent"], row["step"]) == ("red", "0"))
+    assert rows(2) != found
+    for name in ("episode", "agreement"):
+        assert (tmp_path / f"c-{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert (tmp_path / f"c-{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_examples_credit_is_the_q_learners_advantage():
+    made = job([], {"env.name": "matrix", "learner.epsilon_start": 0.0}, kind=own_credit.ScoredVDN)
+    batch = made.collect(0).shards[0]
+    q = made.learner.actor.unroll(batch)[:-1].numpy()
+    found = made.learner.credit(batch.replace(actions=tf.zeros_like(batch.actions)))
+    assert_allclose(found, q[..., 0] - q.max(-1), atol=1e-6)
+
+
+def test_an_estimate_of_another_shape_is_refused(monkeypatch):
+    monkeypatch.setattr(tfcf.learners.COMA, "credit", lambda _, batch: batch.rewards)
+    with pytest.raises(UsageError, match=r"COMA.credit gave the shape \(3, 64\)"):
+        audit(COMA, 2)
+
+
 def test_refusals(tmp_path):
+    with pytest.raises(UsageError, match="episodes: a sampling error needs at least 2"):
+        credit(tmp_path, tmp_path / "credit.html", episodes=1)
     with pytest.raises(UsageError, match="HTML file"):
         credit(tmp_path, tmp_path / "config.yaml")
     python = {"env.name": "pettingzoo", "env.id": "examples.pettingzoo_env"}

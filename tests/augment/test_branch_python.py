@@ -115,6 +115,51 @@ def test_each_branch_is_the_step_that_its_actions_make_here_and_in_workers():
         assert_array_equal(getattr(from_workers, name), value, name)
 
 
+class Tiring(BranchingSwitches):
+    """Pays each agent its action. One that steps right twice running is gone."""
+
+    def reset(self, seed=None, options=None):
+        self.tired = set()
+        return super().reset(seed, options)
+
+    def snapshot(self):
+        return super().snapshot(), set(self.tired)
+
+    def restore(self, snapshot):
+        super().restore(snapshot[0])
+        self.tired = set(snapshot[1])
+
+    def step(self, actions):
+        right = {agent for agent, action in actions.items() if action == 2}
+        gone, self.tired, self.steps = right & self.tired, right, self.steps + 1
+        self.places = {a: (p + actions.get(a, 0)) % 5 for a, p in self.places.items()}
+        seen, late = self.observe(), self.steps >= self.max_steps
+        self.agents = [] if late else [agent for agent in self.agents if agent not in gone]
+        ends = {agent: agent in gone for agent in actions}, dict.fromkeys(actions, late)
+        return seen, {a: float(action) for a, action in actions.items()}, *ends, {}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_deep_branch_is_what_the_policy_would_have_played(workers):
+    """The policy is greedy here, so a factual branch follows the real episode to its depth."""
+    keys = {"learner.epsilon_start": 0, "learner.epsilon_end": 0, "learner.gamma": 0.5}
+    keys |= {"network.recurrent": "gru", "env.num_envs": 8, "env.workers": workers}
+    keys |= {"env.kwargs.max_steps": 5, "train.rollout_length": 11, "env.team_reward": "sum"}
+    plain, *_ = rollout([], keys, Tiring)
+    batch, branches, simulated = rollout([{"branch": {"depth": 3}}], keys, Tiring)
+    assert_array_equal(batch.observations, plain.observations)
+    assert not batch.present[:-1][batch.valid].all() and batch.truncated.any()
+    for t, b in np.argwhere(batch.valid[:-2]):
+        steps = int(np.cumprod(batch.valid[t : t + 3, b]).sum())
+        expected = batch.rewards[t : t + steps, b] @ 0.5 ** np.arange(steps)
+        assert branches.rewards[t, b, 0] == expected
+        assert branches.discount[t, b, 0] == 0.5**steps * (not batch.terminated[t + steps - 1, b])
+        assert_array_equal(branches.observations[t, b, 0], batch.observations[t + steps, b])
+        assert_array_equal(branches.present[t, b, 0], batch.present[t + steps, b])
+    count = np.count_nonzero(branches.share)
+    assert 2 * count < simulated < 3 * count
+
+
 def test_branches_do_not_use_up_a_gymnasium_time_limit():
     batch, branches, _ = rollout(
         ["branch"], {}, lambda max_steps: gymnasium.wrappers.TimeLimit(Counter(), max_steps)
@@ -143,10 +188,12 @@ def test_a_snapshot_that_fails_later_stops_the_run(monkeypatch):
 
 
 def test_a_refusal_names_the_sources_that_work(monkeypatch):
-    with pytest.raises(UsageError, match=r"no snapshot.*work here: symmetry \(with.*fingerprint"):
+    with pytest.raises(
+        UsageError, match=r"no snapshot.*work here: symmetry \(with.*learned.*finger"
+    ):
         job(["branch"], SWITCHES, {"env.id": "examples.pettingzoo_env"})
-    with pytest.raises(UsageError, match="one step deep"):
-        job([{"branch": {"depth": 2}}], SWITCHES)
+    with pytest.raises(UsageError, match="branches while it plays"):
+        job([{"branch": {"stage": "sample"}}], SWITCHES)
     monkeypatch.setattr(sys, "path", [str(Path(__file__).parents[1] / "stand_ins"), *sys.path])
     game = {"env.name": "smac", "env.backend": "starcraft2", "env.num_envs": 1}
     with pytest.raises(UsageError, match=r"starcraft2 backend cannot go back.*work here: symmetry"):

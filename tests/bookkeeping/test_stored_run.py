@@ -11,6 +11,8 @@ import tfcf
 from tfcf.analysis.evaluation import evaluate
 from tfcf.analysis.export import export
 from tfcf.bookkeeping import checkpoints
+from tfcf.config.reading import read_yaml
+from tfcf.errors import UsageError
 
 STORED = Path(__file__).parents[1] / "stored_runs" / "coma"
 SUMMARY = json.loads((STORED / "summary.json").read_text())
@@ -48,3 +50,15 @@ def test_other_learners_evaluate_export_and_go_on_as_their_release_did(name, tmp
     weights = tfcf.train(config, learner=learner, out=run, resume=True).learner.get_weights()
     found = np.concatenate([array.ravel() for array in weights])
     np.testing.assert_allclose(found, np.load(run / "weights_at_34_steps.npy"), 1e-4, 1e-5)
+
+
+def test_a_config_that_leaves_out_changed_defaults_resumes_it_again_and_again(tmp_path):
+    run = shutil.copytree(STORED, tmp_path / "run")
+    keys = read_yaml(run / "config.yaml")
+    share = keys["learner"].pop("return_share")
+    for more in (1, 1000):
+        config = tfcf.load_config(keys, {"train.total_steps": SUMMARY["env_steps"] + more})
+        settings = tfcf.train(config, out=run, resume=True).learner.settings
+        assert (settings.split_critic, settings.return_share) == (False, share)
+    with pytest.raises(UsageError, match="split_critic"):
+        tfcf.train(tfcf.load_config(keys, {"learner.split_critic": True}), out=run, resume=True)

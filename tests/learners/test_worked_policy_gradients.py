@@ -1,5 +1,8 @@
 """COMA, IAC, central-V, IPPO and MAPPO against their papers' formulas, worked in NumPy."""
 
+import copy
+import functools
+
 import by_hand
 import numpy as np
 import pytest
@@ -14,6 +17,9 @@ class Worked:
         self.data = by_hand.as_numpy(batch)
         self.nets = by_hand.Networks(learner, self.data)
         self.mean, self.spread = (0.7, 1.5) if self.settings.normalize_values else (0.0, 1.0)
+        self.is_split = getattr(learner, "is_split", False)
+        # No gradient flows through the policy that centres a split critic.
+        self.fixed_policy = functools.cache(self.policy)
 
     def policy(self, t, b, n):
         logits = self.nets.outputs(self.learner.actor, t, b, n)
@@ -30,14 +36,29 @@ class Worked:
         own = np.append(self.data.observations[t, b, n], history if settings.critic_memory else [])
         sees_actions = settings.name == "coma" or settings.critic_input == "observations_actions"
         actions = nets.played(t, b) if sees_actions else None
-        row = nets.critic(critic, n, own, nets.team(settings.critic_input, t, b), actions)
+        inputs = (n, own, nets.team(settings.critic_input, t, b), actions)
+        if self.is_split:
+            terms, value = (nets.critic(part, *inputs) for part in critic.parts)
+            return value + (terms - self.fixed_policy(t, b, n) @ terms) / 10
+        row = nets.critic(critic, *inputs)
         return row[-1] + row[:-1] / 10 if getattr(settings, "dueling", False) else row
 
-    def returns(self, value_at):
-        data = self.data
+    def returns(self, value_at, data=None):
+        data = data or self.data
         return np.array(
             [by_hand.agent_return(data, self.settings, value_at, *p) for p in data.acted]
         )
+
+    def without_luck(self):
+        """The data, with the target critic's advantages of each next step taken off the reward."""
+        data = copy.copy(self.data)
+        data.rewards = data.rewards.copy()
+        for t, b in np.argwhere(data.valid & ~data.terminated):
+            for n in np.flatnonzero(data.present[t + 1, b]):
+                q = self.spread * self.critic(self.learner.target_critic, t + 1, b, n)
+                luck = q[data.actions[t + 1, b, n]] - self.policy(t + 1, b, n) @ q
+                data.rewards[t, b] -= self.settings.gamma * luck
+        return data
 
     def entropy(self):
         return np.mean([by_hand.entropy(self.policy(*place)) for place in self.data.acted])
@@ -51,15 +72,17 @@ class Worked:
                 self.mean + self.spread * self.critic(learner.target_critic, *place)[actions[place]]
             )
 
-        advantages, share = [], getattr(self.settings, "return_share", 0)
-        for place, sampled in zip(self.data.acted, self.returns(target_q), strict=True):
+        returns = self.returns(target_q, self.without_luck() if self.is_split else None)
+        advantages, sampled, share = [], [], getattr(self.settings, "return_share", 0)
+        for place, target in zip(self.data.acted, returns, strict=True):
             q = self.mean + self.spread * self.critic(learner.critic, *place)
             baseline = sum(p * value for p, value in zip(self.policy(*place), q, strict=True))
-            advantages.append((1 - share) * q[actions[place]] + share * sampled - baseline)
-        self.goals = (self.returns(target_q) - self.mean) / self.spread
+            advantages.append((1 - share) * q[actions[place]] + share * target - baseline)
+            sampled.append(target - baseline)
+        self.goals = (returns - self.mean) / self.spread
         self.advantages = np.array(advantages)
         if self.settings.normalize_advantages:
-            self.advantages /= np.sqrt(np.mean(self.advantages**2))
+            self.advantages /= np.sqrt(np.mean(np.square(sampled if self.is_split else advantages)))
 
     def fix_v_targets(self):
         def value(*place):
@@ -128,6 +151,7 @@ PLAIN_Q = {"dueling": False, "return_share": 0.0}
     [
         ("coma", {}),
         ("coma", {"return_share": 0.3}),
+        ("coma", {"return_share": 0.5, "split_critic": False}),
         ("coma", PLAIN_Q | AS_IN_THE_PAPER),
         ("coma", {"critic_memory": False, "critic_input": "observations", **AS_IN_THE_PAPER}),
         ("iac", {"critic": "q"}),

@@ -76,7 +76,9 @@ class ComaSettings(ActorCriticSettings, CentralCriticSettings):
     epsilon_end: Share = 0.02
     dueling: bool = True
     """Each Q is a value that all own actions share, plus a small term of the action's own."""
-    return_share: Share = 0.5
+    split_critic: bool = True
+    """Under `dueling`, [those terms are advantages](algorithms.md#coma), from a second network."""
+    return_share: Share = 0.0
     """Share of the taken action's Q, in the advantage, that its λ-return replaces."""
 
 

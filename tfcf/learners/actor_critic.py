@@ -13,6 +13,7 @@ from tfcf.learners.base import Learner
 from tfcf.learners.loss import Loss
 from tfcf.learners.phases import Schedule
 from tfcf.networks import ActionDistribution, Critic, Normalizer
+from tfcf.ops.reduce import total, weighted
 
 
 class ActorCritic(Learner):
@@ -70,10 +71,19 @@ class ActorCritic(Learner):
             self.value_scale.observe(returns, batch.acting)
         return returns
 
-    def scale_advantages(self, batch: Batch, advantages: tf.Tensor, center: bool) -> tf.Tensor:
-        """Advantages [T, B, N] without gradient, at unit size under `normalize_advantages`."""
+    def scale_advantages(
+        self, batch: Batch, advantages: tf.Tensor, center: bool, unit: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """Advantages [T, B, N] without gradient, at unit size under `normalize_advantages`.
+
+        With `unit` [T, B, N], they are divided by its root mean square, and never centred.
+        """
         advantages = tf.stop_gradient(advantages)
-        if self.settings.normalize_advantages:
+        if self.settings.normalize_advantages and unit is not None:
+            squares, counts = weighted(tf.square(unit), batch.actor_mask)
+            square, count = tf.unstack(total(tf.reduce_sum([squares, counts], [1, 2, 3])))
+            advantages /= tf.sqrt(tf.math.divide_no_nan(square, count) + 1e-12)
+        elif self.settings.normalize_advantages:
             return ops.standardize(advantages, batch.actor_mask, center)
         return tf.where(batch.actor_mask, advantages, 0.0)
 

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 
 from tfcf.networks import Actor, Critic, MonotonicMixer
-from tfcf.networks.critic import CriticTower
+from tfcf.networks.critic import CriticTower, SplitCritic
 
 # Any positive bias gives a ReLU its slope, and these are too small to change any other input.
 _SLIGHT, _SLIGHT_IN_FLOAT16 = 1e-12, 1e-4
@@ -28,6 +28,8 @@ def lift_biases(networks: Iterable[Any]) -> None:
                 part.stack[0].bias_initializer = keras.initializers.Constant(_MIXER)
         elif isinstance(network, Actor):
             _lift_slightly(tower.embed for tower in network.towers)
+        elif isinstance(network, SplitCritic):
+            lift_biases(network.parts)
         elif isinstance(network, Critic):
             _lift_slightly(tower.own for tower in network.towers if isinstance(tower, CriticTower))
 

@@ -105,10 +105,12 @@ def q_losses(
     outputs: tf.Tensor,
     policy: ActionDistribution,
     targets: Tensors,
+    usual: Loss | None = None,
 ) -> dict[str, Loss]:
     """Trains the critic's `outputs` [T, B, N, A] for actions that were not taken.
 
-    Under `feeds: all` it also gives an `actor_loss`, to replace the learner's.
+    Under `feeds: all` it also gives an `actor_loss`, to replace the learner's `usual` one. A
+    learned simulator's branches replace only the share of it that they are trusted with.
     """
     if not (branches := Branches.of(batch)):
         return {}
@@ -118,6 +120,9 @@ def q_losses(
     if FEEDS_ACTOR not in batch.extras:
         return {"branch_loss": loss}
     actor_loss = _all_actions_loss(learner, batch, branches, policy, returns)
+    if branches.trust is not None:
+        trust, rest = branches.trust[:, :, :1], 0.0 if usual is None else usual.values
+        actor_loss = actor_loss._replace(values=trust * actor_loss.values + (1 - trust) * rest)
     return {"branch_loss": loss, "actor_loss": actor_loss}
 
 

@@ -5,6 +5,8 @@ team-mates' actions u⁻ᵃ held fixed. The agent is credited with how much bett
 took was than its policy's average. A batch has T steps of B sequences, with N agents and A actions.
 """
 
+import functools
+
 import tensorflow as tf
 
 from tfcf import ops
@@ -15,6 +17,7 @@ from tfcf.learners import branch_losses, central
 from tfcf.learners.actor_critic import ActorCritic
 from tfcf.learners.loss import Loss, Tensors, explained_variance
 from tfcf.networks import ActionDistribution, Critic
+from tfcf.networks.critic import SplitCritic
 
 # The actor follows the differences between Q values, which are often far smaller than the values.
 # Under `dueling` the actions share one value, so that errors in it cannot drown those differences.
@@ -32,9 +35,15 @@ class COMA(ActorCritic):
 
     # The critic.
 
+    @property
+    def is_split(self) -> bool:
+        return self.settings.dueling and self.settings.split_critic
+
     def new_critic(self) -> Critic:
-        outputs = self.spec.num_actions + self.settings.dueling
-        return self.make_critic(outputs, central=True, images=central.team_images(self))
+        make = functools.partial(self.make_critic, central=True, images=central.team_images(self))
+        if self.is_split:
+            return SplitCritic(make(self.spec.num_actions), make(1))
+        return make(self.spec.num_actions + self.settings.dueling)
 
     def critic_outputs(self, critic: Critic, batch: Batch, features: tf.Tensor) -> tf.Tensor:
         """Q(s, (u⁻ᵃ, ·)), [T + 1, B, N, A]. `Critic` hides each agent's own action from it."""
@@ -43,16 +52,33 @@ class COMA(ActorCritic):
             central.team_features(self, batch),
             central.joint_actions(self, batch),
         )
-        if self.settings.dueling:
-            return outputs[..., -1:] + _DUELING_SCALE * outputs[..., :-1]
-        return outputs
+        if not self.settings.dueling:
+            return outputs
+        value, terms = outputs[..., -1:], _DUELING_SCALE * outputs[..., :-1]
+        if self.is_split:
+            # Terms with a mean of 0 under the policy cannot stand in for the value. Otherwise its
+            # errors would be put down to whichever actions the policy takes most.
+            terms -= tf.reduce_sum(self._probs(batch, features) * terms, -1, keepdims=True)
+        return value + terms
 
     def targets(self, batch: Batch) -> Tensors:
         """The critic's target y: TD(λ) on the target critic's Q of the actions taken next."""
-        outputs = self.critic_outputs(self.target_critic, batch, self.policy_features(batch))
-        q_taken = self.value_scale.denormalize(ops.select(outputs, batch.entry_actions))
-        returns = self.critic_returns(batch, q_taken)
+        features, actions = self.policy_features(batch), batch.entry_actions
+        q = self.value_scale.denormalize(self.critic_outputs(self.target_critic, batch, features))
+        rewards = batch.rewards
+        if self.is_split:
+            # Much of a return is the luck of the later actions' draws. Their advantages measure
+            # that luck, and have a mean of 0, so taking them off removes only noise.
+            luck = ops.counterfactual_advantage(q, self._probs(batch, features), actions)
+            luck = tf.reduce_sum(tf.where(batch.alive, luck, 0.0), -1)
+            rewards -= tf.where(batch.terminated, 0.0, self.settings.gamma * luck[1:])
+        returns = self.critic_returns(batch.replace(rewards=rewards), ops.select(q, actions))
         return {"returns": returns, **branch_losses.q_targets(self, self.target_critic, batch)}
+
+    def _probs(self, batch: Batch, features: tf.Tensor) -> tf.Tensor:
+        """π(· | τᵃ) at every time step, [T + 1, B, N, A], without gradient."""
+        policy = self.team_policy.distribution(features, batch.action_mask, batch.entry_actions)
+        return tf.stop_gradient(policy.probs)
 
     def critic_loss(self, batch: Batch, outputs: tf.Tensor, returns: tf.Tensor) -> Loss:
         """(Q(s, u) - y)², from the outputs for the actions taken and y, both [T, B, N]."""
@@ -99,13 +125,17 @@ class COMA(ActorCritic):
         outputs = self.critic_outputs(self.critic, batch, features)[:-1]
         q = self.value_scale.denormalize(outputs)
         advantages = self.advantage(batch, q, policy.probs, returns)
-        # Not centred, because the baseline already gives them a mean of 0 in every state.
-        advantages = self.scale_advantages(batch, advantages, center=False)
+        # Not centred, because the baseline already gives them a mean of 0 in every state. They are
+        # measured against the returns' spread: at their own size, the faintest preference of the
+        # critic's would outweigh the entropy bonus, and the other actions would go untried.
+        sampled = returns - tf.reduce_sum(policy.probs * q, -1) if self.is_split else None
+        advantages = self.scale_advantages(batch, advantages, center=False, unit=sampled)
+        actor_loss = self.actor_loss(batch, policy, advantages)
         return {
             "critic_loss": self.critic_loss(batch, ops.select(outputs, batch.actions), returns),
-            "actor_loss": self.actor_loss(batch, policy, advantages),
+            "actor_loss": actor_loss,
             **self.regularizers(batch, policy),
             **explained_variance(ops.select(q, batch.actions), returns, batch.acting),
             # Empty unless counterfactual replay has put branches in the batch.
-            **branch_losses.q_losses(self, batch, outputs, policy, targets),
+            **branch_losses.q_losses(self, batch, outputs, policy, targets, actor_loss),
         }

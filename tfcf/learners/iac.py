@@ -94,12 +94,13 @@ class IAC(ActorCritic):
         q = self.value_scale.denormalize(outputs)
         advantages = ops.counterfactual_advantage(q, policy.probs, batch.actions)
         advantages = self.scale_advantages(batch, advantages, center=False)
+        actor_loss = self.actor_loss(batch, policy, advantages)
         return {
             "critic_loss": self.critic_loss(batch, ops.select(outputs, batch.actions), returns),
-            "actor_loss": self.actor_loss(batch, policy, advantages),
+            "actor_loss": actor_loss,
             **self.regularizers(batch, policy),
             **explained_variance(ops.select(q, batch.actions), returns, batch.acting),
-            **branch_losses.q_losses(self, batch, outputs, policy, targets),
+            **branch_losses.q_losses(self, batch, outputs, policy, targets, actor_loss),
         }
 
 

@@ -139,3 +139,18 @@ class Critic(keras.layers.Layer):
                 inputs = tf.concat([inputs, identities(inputs)], -1)
             parts.append(tower.values(inputs, team, actions))
         return reunite(parts, self.groups)
+
+
+class SplitCritic(keras.layers.Layer):
+    """Two critics on the same inputs: an output for each action, and last a value that they share.
+
+    In one network the value, which varies far more, would take up all the features.
+    """
+
+    def __init__(self, actions: Critic, value: Critic) -> None:
+        super().__init__(autocast=False)
+        self.parts = [actions, value]
+        self.built = True
+
+    def call(self, *inputs: tf.Tensor | None, **named: tf.Tensor | None) -> tf.Tensor:
+        return tf.concat([part(*inputs, **named) for part in self.parts], -1)

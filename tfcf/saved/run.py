@@ -10,6 +10,7 @@ from absl import logging
 from tfcf.bookkeeping import checkpoints
 from tfcf.bookkeeping.run_folder import RunFolder, changes_since
 from tfcf.config import Config, load_config
+from tfcf.config.defaults import with_defaults_of_run
 from tfcf.config.loading import spelled_out
 from tfcf.config.reading import read_yaml
 from tfcf.config.validation import validate
@@ -36,10 +37,10 @@ class SavedRun:
         self.spec = EnvSpec.from_json(self.header["spec"])
         visible = spelled_out(read_yaml(self.folder.config))
         validate(Config, visible | {"learner": {}}, self.folder.config)
-        stored, self.header["config"] = self.header["config"], visible
+        self._stored, self.header["config"] = self.header["config"], visible
         self._name = visible["learner"]["name"] = str(visible["learner"]["name"])
         self._given = learner and require_learner(learner)
-        if changed := changes_since(stored, json.loads(json.dumps(visible)))[0]:
+        if changed := changes_since(self._stored, json.loads(json.dumps(visible)))[0]:
             logging.warning(
                 "%s is used, but it differs from the checkpoint: %s.",
                 self.folder.config,
@@ -61,7 +62,8 @@ class SavedRun:
         kept = {"replay.counterfactual": [s for s in sources if s["name"] == "fingerprint"]}
         named = {} if "learner" in (overrides or {}) else {"learner.name": self._name}
         overrides = kept | named | dict(overrides or {})
-        return load_config(self.header["config"], overrides, settings=self.kind.Settings)
+        config = load_config(self.header["config"], overrides, settings=self.kind.Settings)
+        return with_defaults_of_run(config, self._stored)
 
     def load_into(self, learner: Learner) -> None:
         checkpoints.assign(learner.inventory.named, self.weights, f"The run in {self.folder.path}")

@@ -21,6 +21,7 @@ from tfcf.collection.collector import EndlessEpisodeError
 from tfcf.collection.runner import EnvFactory
 from tfcf.collection.source import DataSource, Rollout, checked_batch
 from tfcf.config import Config, with_env_factory, with_learner
+from tfcf.config.defaults import with_defaults_of_run
 from tfcf.distribute.peers import joined
 from tfcf.errors import NotFiniteError, PolicyError, RunError, UsageError
 from tfcf.imports import path_of
@@ -98,6 +99,8 @@ class Experiment:
             peers = cleanup.enter_context(joined(config.distribute.replicas))
             folder = choose_folder(config, out, resume, peers)
             saved = stored_spaces(config, folder if resume else None, peers)
+            if "config" in saved:
+                self.config = config = with_defaults_of_run(config, saved["config"])
             self._pipeline = Pipeline(
                 config, learner, env, source, peers, saved, receive_batches(callbacks)
             )

@@ -64,7 +64,7 @@ def stored_spaces(config: Config, resumed: RunFolder | None, peers: Peers) -> di
 
     def read() -> dict[str, Any]:
         if resumed and resumed.has_progress:
-            folder, keys = resumed, ["codec", "spec"]
+            folder, keys = resumed, ["codec", "spec", "config"]
         elif config.train.init_from:
             folder, keys = RunFolder.existing(config.train.init_from), ["codec"]
         else:

@@ -10,8 +10,9 @@ from tfcf.augment.factory import KEY
 from tfcf.augment.learned.learner import ModelLearner
 from tfcf.batch import Batch
 from tfcf.bookkeeping import checkpoints
+from tfcf.bookkeeping.memory import memory_limit
 from tfcf.distribute.replicas import Replicas
-from tfcf.errors import NotFiniteError, RunError
+from tfcf.errors import NotFiniteError, RunError, UsageError
 from tfcf.ops.shapes import merge
 from tfcf.replay.sharded import Replay
 from tfcf.training.updater import Updater
@@ -27,6 +28,7 @@ class ModelFitting:
     def __init__(self, model: ModelLearner, replicas: Replicas) -> None:
         self.model, self.replicas, self.rollouts = model, replicas, 0
         replicas.share_of(model.options.batch_size, f"{KEY}: branch: model.batch_size")
+        _require_room(model)
         self.replay = Replay(model, replicas)
         # A model that is written by hand may have nothing to fit.
         self.updater = Updater(model, replicas, _in_turn) if model.inventory.trained else None
@@ -74,6 +76,18 @@ class ModelFitting:
         """Runs a method that moves running statistics on every replica's rows."""
         return self.replicas.function(
             lambda shards: self.replicas.run_and_sum(lambda batch: (count(batch), []), shards)[1]
+        )
+
+
+def _require_room(model: ModelLearner) -> None:
+    step = sum(x.numpy().nbytes for x in tf.nest.flatten(Batch.zeros(model.spec, 0, 1, 1)))
+    # A checkpoint copies the buffer.
+    needed = step * (2 * model.config.replay.capacity + model.config.replay.batch_size)
+    if needed > memory_limit():
+        raise UsageError(
+            f"{KEY}: branch: the model's steps need {needed / 1e9:,.1f} GB of memory, and this "
+            f"machine has {memory_limit() / 1e9:,.1f} GB. Lower model.capacity, model.batch_size "
+            "or model.updates_per_rollout."
         )
 
 

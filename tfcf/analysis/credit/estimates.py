@@ -114,7 +114,7 @@ class Estimator(NamedTuple):
         return gains, spent
 
     def _fork(self, starts: Starts) -> tuple[worlds.Fork, tf.Tensor]:
-        """M steps -> M * rollouts * J branches, and the policy's chance of each, [M * rollouts, J]."""
+        """M steps -> M * rollouts * J branches, and the chance of each, [M * rollouts, J]."""
         starts = tf.nest.map_structure(tf.convert_to_tensor, starts)
         keys = merge(ops.fold(starts.keys[:, None], tf.range(self.rollouts)))
         starts, learner = repeat(starts, self.rollouts), self.learner

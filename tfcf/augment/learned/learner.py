@@ -41,7 +41,8 @@ class ModelLearner(Learner):
             ),
             "network": NetworkConfig(recurrent="none"),
             "replay": ReplayConfig(
-                capacity=max(options.capacity, self.rollout_steps), batch_size=options.batch_size * steps
+                capacity=max(options.capacity, self.rollout_steps),
+                batch_size=options.batch_size * steps,
             ),
             "train": run.train.model_copy(update={"rollout_length": 1}),
         }
