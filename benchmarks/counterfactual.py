@@ -1,10 +1,12 @@
-"""Measures what counterfactual replay gains over the same config without it.
+"""Measures what counterfactual replay saves against learners without it.
 
     python benchmarks/counterfactual.py --config iql_cer_spread --out runs/cer
+    python benchmarks/counterfactual.py --config vdn_cer_mpe_spread --out runs/mpe \\
+        --against vdn_mpe_spread --against vdn_cer_spread
 
-All arms have the same seeds, real steps and updates. Runs take turns in this one process, so
-their times compare, and finished ones in --out are not repeated. For COMA it also gives the
-correlation that `tfcf credit` finds between the critic's advantage and the true one.
+Without --against, the control is the same config with its sources taken out. The goal is the best
+final score of any arm that has no sources. Runs take turns in this one process, so their times
+compare, and finished ones in --out are not repeated.
 """
 
 import argparse
@@ -17,8 +19,12 @@ import numpy as np
 import tensorflow_probability as tfp
 
 import tfcf
-from tfcf.analysis.credit import credit
 from tfcf.cli import values
+from tfcf.config.schema import Config
+from tfcf.config.transforms import BranchOptions
+
+Runs = list[list[dict[str, float]]]
+COSTS = ("real steps", "simulated steps", "gradient steps", "the model's", "wall s", "CPU s")
 
 
 class Curve(tfcf.Callback):
@@ -26,19 +32,32 @@ class Curve(tfcf.Callback):
 
     def __init__(self) -> None:
         self.points: list[dict[str, float]] = []
-        self.start = (time.monotonic(), time.process_time())
+        self.start, self.rollouts = (time.monotonic(), time.process_time()), 0
+
+    def on_rollout_end(self, progress: Any, batch: tfcf.Batch) -> None:
+        self.rollouts += 1
 
     def on_evaluation_end(self, progress: Any, result: dict[str, Any]) -> None:
+        plan, phases = progress.learner.schedule(), progress.learner.update_phases(0)
+        in_an_update = len(phases) * plan.epochs * plan.minibatches * plan.critic_steps
         self.points.append(
             {
                 "return": result["return_mean"],
                 "real steps": progress.env_steps,
                 "simulated steps": progress.simulated_steps,
-                "updates": progress.update,
+                "gradient steps": progress.update * in_an_update,
+                "the model's": self.rollouts * model_steps(progress.config),
                 "wall s": time.monotonic() - self.start[0],
                 "CPU s": time.process_time() - self.start[1],
             }
         )
+
+
+def model_steps(config: Config) -> int:
+    """A learned simulator's gradient steps after each rollout."""
+    sources = config.replay.counterfactual
+    branches = [BranchOptions(**one.options) for one in sources if one.name == "branch"]
+    return sum(one.model.updates_per_rollout for one in branches if one.simulator == "learned")
 
 
 def run(source: str, overrides: dict[str, Any], folder: Path) -> list[dict[str, float]]:
@@ -46,16 +65,13 @@ def run(source: str, overrides: dict[str, Any], folder: Path) -> list[dict[str, 
     if not saved.exists():
         curve = Curve()
         tfcf.train(config, [curve], out=folder)
-        if config.learner.name == "coma":
-            audit = credit(folder, folder / "credit.html", rollouts=8)
-            curve.points[-1]["correlation"] = audit["correlation"]
         saved.write_text(json.dumps(curve.points))
     elif tfcf.load_config(folder / "config.yaml") != config:
         raise SystemExit(f"{folder} was run with other settings. Choose another --out.")
     return json.loads(saved.read_text())
 
 
-def table(runs: list[list[dict[str, float]]], key: str) -> np.ndarray:
+def table(runs: Runs, key: str) -> np.ndarray:
     """[seeds, evaluations]. The last evaluation may fall just after another one in some runs."""
     count = min(map(len, runs))
     return np.array([[point[key] for point in [*run[: count - 1], run[-1]]] for run in runs])
@@ -70,49 +86,57 @@ def interval(scores: np.ndarray) -> str:
     return f"{scores.mean():.2f} ± {half:.2f}"
 
 
-def summarize(arms: dict[str, list[list[dict[str, float]]]]) -> None:
-    costs = ("real steps", "simulated steps", "updates", "wall s", "CPU s")
-    goal = table(arms["plain"], "return")[:, -1].mean()
-    print("\n| Arm | When | Return | " + " | ".join(costs) + " |\n" + "|---" * 8 + "|")
+def summarize(arms: dict[str, Runs], controls: list[str]) -> None:
+    best = max(controls, key=lambda name: table(arms[name], "return")[:, -1].mean())
+    goal = table(arms[best], "return")[:, -1].mean()
+    print(f"\nThe goal is {goal:.2f}, the final score of {best}.")
+    print("\n| Arm | When | Return | " + " | ".join(COSTS) + " |\n" + "|---" * 9 + "|")
     for name, runs in arms.items():
         returns = table(runs, "return")
         reached = np.flatnonzero(returns.mean(0) >= goal)
-        moments = {"at the end": -1}
-        if len(reached):
-            moments["first at plain's final score"] = reached[0]
-        for moment, index in moments.items():
-            spent = " | ".join(f"{table(runs, key)[:, index].mean():,.0f}" for key in costs)
+        moments = {"first at the goal": reached[0]} if len(reached) else {}
+        for moment, index in (moments | {"at the end": -1}).items():
+            spent = " | ".join(f"{table(runs, key)[:, index].mean():,.0f}" for key in COSTS)
             print(f"| {name} | {moment} | {interval(returns[:, index])} | {spent} |")
     for name, runs in arms.items():
         returns = table(runs, "return")
         print(f"\n{name}: mean curve {returns.mean(0).round(2).tolist()}")
         print(f"{name}: final by seed {returns[:, -1].round(2).tolist()}")
-        if found := [run[-1]["correlation"] for run in runs if "correlation" in run[-1]]:
-            print(f"{name}: the critic's correlation with the truth {interval(np.array(found))}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--config", required=True, help="one with replay.counterfactual set")
+    parser.add_argument(
+        "--against", action="append", default=[], help="another config, with or without sources"
+    )
     parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, for all arms")
     parser.add_argument(
-        "--tuned", action="append", default=[], help="KEY=VALUE, for a second arm without sources"
+        "--tuned", action="append", default=[], help="KEY=VALUE, for one more arm without sources"
     )
-    parser.add_argument("--seeds", default="0,1,2,3,4")
+    parser.add_argument("--seeds", type=values.seeds, default="0-4")
     parser.add_argument("--out", required=True, type=Path)
     flags = parser.parse_args()
-    shared = values.overrides(flags.set)
+    shared, without = values.overrides(flags.set), {"replay.counterfactual": []}
+    plans = {Path(source).stem: (source, shared) for source in [*flags.against, flags.config]}
+    if len(plans) <= len(flags.against):
+        parser.error("two of the configs have the same name")
     if not tfcf.load_config(flags.config, shared).replay.counterfactual:
         parser.error("this config has no replay.counterfactual, so there is nothing to compare")
-    changes: dict[str, Any] = {"plain": {"replay.counterfactual": []}, "counterfactual": {}}
+    if not flags.against:
+        plans["plain"] = flags.config, shared | without
     if flags.tuned:
-        changes["tuned"] = changes["plain"] | values.overrides(flags.tuned)
-    arms: dict[str, list[list[dict[str, float]]]] = {name: [] for name in changes}
-    for seed in map(int, flags.seeds.split(",")):
-        for name, own in changes.items():
-            folder = flags.out / name / f"seed{seed}"
-            arms[name].append(run(flags.config, shared | own | {"seed": seed}, folder))
-    summarize(arms)
+        plans["tuned"] = flags.config, shared | without | values.overrides(flags.tuned)
+    controls = [k for k, plan in plans.items() if not tfcf.load_config(*plan).replay.counterfactual]
+    if not controls:
+        parser.error("--against needs a config without replay.counterfactual, as the control")
+    arms: dict[str, Runs] = {name: [] for name in plans}
+    for seed in flags.seeds:
+        for name, (source, keys) in plans.items():
+            arms[name].append(run(source, keys | {"seed": seed}, flags.out / name / f"seed{seed}"))
+    summarize(arms, controls)
 
 
 if __name__ == "__main__":

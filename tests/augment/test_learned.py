@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tfcf
 from examples import own_model
 from tfcf import ops
+from tfcf.augment.learned.learner import outcome, predict
 from tfcf.errors import UsageError
 from tfcf.replay import Branches, EnvModel, Prediction
 
@@ -31,7 +32,7 @@ def fit(made, rollouts):
 
 
 class Mines(tfcf.envs.Task):
-    """Each agent walks right for 1 a step. A jump from cell 2 kills it, and cell 1 allows none.
+    """Agents crawl, walk or jump right, for 0, 1 or 2. Cell 1 allows no jump, and from 2 it kills.
 
     The episode ends when an agent reaches cell 4, or when all are dead.
     """
@@ -43,7 +44,8 @@ class Mines(tfcf.envs.Task):
 
     def step(self, world, actions, keys):
         moves = tf.where(world[1], tf.cast(actions, tf.float32), 0.0)
-        places, alive = world[0] + moves, world[1] & ~((world[0] == 2) & (moves == 2))
+        places = world[0] + tf.where(world[1], tf.maximum(moves, 1.0), 0.0)
+        alive = world[1] & ~((world[0] == 2) & (moves == 2))
         over = tf.reduce_any(alive & (places >= 4), 1) | ~tf.reduce_any(alive, 1)
         return (places, alive), tfcf.envs.Outcome(moves, over, over & False)
 
@@ -99,6 +101,38 @@ def test_a_model_that_is_right_gives_the_exact_branches(depth):
     assert (ours.weight == 3).all()
 
 
+def test_imagined_rollouts_start_at_real_steps_and_follow_the_model_and_the_policy():
+    changes = MINES | {"learner.name": "mappo", "env.num_envs": 6, "network.recurrent": "gru"}
+    sources = learned({"network": "test_learned:KnowsMines"}, actions=0, rollouts=2, feeds="all")
+    made = job(sources, changes)
+    fit(made, 2)
+    both = transformed(made)
+    assert both.synthetic.numpy().tolist() == [False, True, True] * 6 and not Branches.of(both)
+    assert (both.weight.numpy() == 1).all() and made.take_simulated_steps() > 12
+    batch = arrays(both)
+    rules = outcome(both)[0], predict(made.model.model.target_model, both)
+    valid, ended = batch.valid, batch.terminated
+    assert_array_equal(rules[0].rewards[valid], rules[1].rewards[valid])
+    assert_array_equal(rules[0].state[valid & ~ended], rules[1].state[valid & ~ended])
+    assert_array_equal(ended[valid], rules[1].terminated[valid] > 0)
+    for row in np.flatnonzero(batch.synthetic):
+        real = row - row % 3
+        assert batch.state[0, row].tolist() in batch.state[:-1][valid[:, real], real].tolist()
+        assert valid[:, row].tolist() == [not ended[:t, row].any() for t in range(3)]
+    assert ended[:, batch.synthetic].any() and not batch.first[0, batch.synthetic].all()
+    # PPO's ratio is 1 only if the rows hold the hidden states that the policy acted from.
+    policy = made.learner.policy_at(both, made.learner.policy_features(both))
+    acting = both.acting.numpy()
+    assert_allclose(policy.log_prob(both.actions)[acting], batch.log_probs[acting], atol=1e-5)
+
+
+def test_imagined_rows_share_in_a_loss_by_the_trust():
+    made = job(learned(actions=0, rollouts=3), MINES)
+    made.model.model.errors.mean.assign([0.0, 0.5, 1.0, 1.0])
+    batch = arrays(transformed(made))
+    assert batch.weight[batch.synthetic].sum() / batch.weight.sum() == pytest.approx(0.5 * 3 / 4)
+
+
 def test_the_built_in_model_learns_moves_masks_deaths_and_ends():
     changes = MINES | COMPILED
     made = job(learned({"hidden": 32, "batch_size": 64, "lr": 0.01}), changes)
@@ -108,8 +142,9 @@ def test_the_built_in_model_learns_moves_masks_deaths_and_ends():
     exists, goes_on = exact.share > 0, (exact.share > 0) & (exact.discount > 0)
     for name in ("rewards", "discount"):
         assert np.abs(getattr(ours, name) - getattr(exact, name))[exists].mean() < 0.03, name
-    for name in ("observations", "legal", "present"):
-        assert (getattr(ours, name) == getattr(exact, name))[goes_on].mean() > 0.98, name
+    lives = goes_on[..., None] & exact.present
+    for name, where in (("observations", lives), ("legal", lives), ("present", goes_on)):
+        assert (getattr(ours, name) == getattr(exact, name))[where].mean() > 0.98, name
 
 
 def test_the_factual_branch_is_the_real_step_however_poor_the_model():
@@ -123,7 +158,12 @@ def test_the_factual_branch_is_the_real_step_however_poor_the_model():
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("vdn", {"weight": 100}), ("coma", {"feeds": "all"}), ("mappo", {})]
+    ("name", "options"),
+    [
+        ("vdn", {"weight": 100, "rollouts": 2}),
+        ("coma", {"feeds": "all", "rollouts": 2}),
+        ("mappo", {}),
+    ],
 )
 def test_a_model_that_is_wrong_changes_nothing(name, options):
     changes = MINES | {"learner.name": name, "env.num_envs": 8}
@@ -167,7 +207,7 @@ def test_each_family_of_learners_takes_them(changes):
 
 
 def test_a_resumed_and_a_replicated_run_end_as_a_plain_one(tmp_path):
-    keys = tiny.OFF_POLICY | MINES | {"replay.counterfactual": learned(depth=2, actions=1)}
+    keys = tiny.OFF_POLICY | MINES | {"replay.counterfactual": learned(actions=1, rollouts=1)}
     keys |= {"train.total_steps": 30, "train.compile": "graph"}
     keys |= {"replay.reset_every": 2, "network.layer_norm": True}
     tiny.train(tmp_path / "whole", keys)
@@ -182,7 +222,7 @@ def test_a_resumed_and_a_replicated_run_end_as_a_plain_one(tmp_path):
 
 
 def test_the_examples_linear_model_learns_the_motion():
-    settings = own_model.SETTINGS | {"train.compile": "graph"}
+    settings = own_model.SETTINGS | {"train.compile": "graph", "replay.capacity": 1000}
     made = job(settings["replay.counterfactual"], settings)
     assert fit(made, 20)["model_observation_error"] < 0.5
 
@@ -190,13 +230,20 @@ def test_the_examples_linear_model_learns_the_motion():
 @pytest.mark.parametrize(
     ("sources", "changes", "message"),
     [
-        (learned(), {"env.name": "pettingzoo", "env.id": "cameras_env"}, "cannot model images"),
+        (
+            learned(),
+            {"env.name": "pettingzoo", "env.id": "cameras_env:Cameras"},
+            "cannot model images",
+        ),
         (learned({"network": "test_learned:Misshapen"}), MINES, r"rewards as float32 \(2, 2\)"),
         (learned({"network": "tfcf.replay:EnvModel"}), RENDEZVOUS, "define predict"),
         (learned({"batch_size": 3}), {"distribute.replicas": 2}, "model.batch_size: 3 does not"),
         (learned({"capacity": 10**12}), {}, "model.capacity"),
         (learned({"hiden": 3}), {}, "hidden"),
         ([{"branch": {"model": {"hidden": 3}}}], {}, "without `simulator: learned`"),
+        ([{"branch": {"rollouts": 3}}], {}, "`rollouts` has no effect without"),
+        ([{"branch": {"actions": 0}}], {}, "`actions: 0` adds nothing"),
+        (learned(actions=0, rollouts=1, depth=2), {}, "`depth` has no effect"),
     ],
 )
 def test_what_cannot_work_is_refused(sources, changes, message):

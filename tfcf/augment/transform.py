@@ -103,7 +103,7 @@ class Transform:
         return as_synthetic(rows, self.weight, self.feeds)
 
 
-def as_synthetic(rows: Batch, weight: float, feeds: str) -> Batch:
+def as_synthetic(rows: Batch, weight: float | tf.Tensor, feeds: str) -> Batch:
     """A copy of a row that actors must not see stays hidden from them."""
     return rows.replace(
         weight=rows.weight * weight,

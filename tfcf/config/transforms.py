@@ -38,14 +38,20 @@ class ModelOptions(Section):
 
 class BranchOptions(Placement):
     simulator: Literal["exact", "learned"] = "exact"
-    actions: Literal["all"] | Count = 4
+    actions: Literal["all"] | Annotated[int, Field(ge=0)] = 4
     depth: Annotated[int, Field(ge=1, le=10_000)] = 1
+    rollouts: Annotated[int, Field(ge=0, le=256)] = 0
     model: ModelOptions = ModelOptions()
 
     @model_validator(mode="after")
     def _no_key_is_idle(self) -> Self:
-        if self.simulator != "learned" and "model" in self.model_fields_set:
-            raise ValueError("`model` has no effect without `simulator: learned`")
+        given = self.model_fields_set
+        if self.simulator != "learned" and (idle := sorted(given & {"model", "rollouts"})):
+            raise ValueError(f"`{idle[0]}` has no effect without `simulator: learned`")
+        if not self.actions and not self.rollouts:
+            raise ValueError("`actions: 0` adds nothing, unless a learned simulator has `rollouts`")
+        if not self.actions and (idle := sorted(given & {"depth", "weight"})):
+            raise ValueError(f"`{idle[0]}` has no effect with `actions: 0`")
         if self.model.network and "hidden" in self.model.model_fields_set:
             raise ValueError("model.hidden is for the built-in model, which model.network replaces")
         return self

@@ -5,16 +5,22 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfcf import ops
 from tfcf.augment import worlds
 from tfcf.augment.branch import Branch
 from tfcf.augment.learned import simulator
+from tfcf.augment.learned.imagined import imagine
 from tfcf.augment.learned.learner import ModelLearner
+from tfcf.augment.transform import Context, as_synthetic
 from tfcf.batch import Batch
 from tfcf.envs.task import Task
 from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.generators import Generators
 from tfcf.ops.shapes import merge
+
+# `Branch` folds in the numbers from 0 up.
+_IMAGINED = -1
 
 
 class LearnedBranch(Branch):
@@ -35,6 +41,25 @@ class LearnedBranch(Branch):
     def starts(self, batch: Batch, keys: tf.Tensor) -> tuple[worlds.Simulator, Any, tf.Tensor]:
         simulate = functools.partial(simulator.simulate, self.model)
         return simulate, merge(simulator.real_worlds(self.model, batch)), keys
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        if self.options.actions:
+            batch = super().apply(batch, context)
+        if not (count := self.options.rollouts):
+            return batch
+        imagined = imagine(
+            self.model, self.learner, batch, ops.fold(context.keys, _IMAGINED), count
+        )
+        # With this weight the imagined rows' share of a loss is the trust times their share of the
+        # rows, so that many rows from a poor model cannot outvote the real ones.
+        trust = self.trust()
+        weight = trust / (1 + count * (1 - trust))
+        added = []
+        for rows in imagined:
+            context.count(tf.cast(rows.valid, tf.float32))
+            rows = rows.replace(valid=rows.valid & (trust > 0))
+            added.append(as_synthetic(rows, weight, self.feeds))
+        return batch.interleave(*added)
 
     def trust(self) -> tf.Tensor:
         return self.model.held_out()["model_trust"]
