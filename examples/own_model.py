@@ -16,7 +16,7 @@ class LinearModel(EnvModel):
         self.dense = keras.layers.Dense(spec.state_size + 1, kernel_initializer="zeros")
 
     def predict(self, view: View, actions: tf.Tensor) -> Prediction:
-        chosen = tf.reshape(tf.one_hot(actions, self.spec.num_actions), [len(actions), -1])
+        chosen = tf.reshape(tf.one_hot(actions, self.spec.num_actions), [actions.shape[0], -1])
         outputs = self.dense(tf.concat([self.scales.state.normalize(view.state), chosen], -1))
         state = view.state + self.scales.state_changes.denormalize(outputs[:, 1:])
         reward = self.scales.rewards.denormalize(outputs[:, 0])

@@ -154,9 +154,9 @@ def test_a_users_learner_is_scored_in_a_python_environment_with_data_and_figures
 def test_the_examples_credit_is_the_q_learners_advantage():
     made = job([], {"env.name": "matrix", "learner.epsilon_start": 0.0}, kind=own_credit.ScoredVDN)
     batch = made.collect(0).shards[0]
+    batch = batch.replace(actions=tf.zeros_like(batch.actions))
     q = made.learner.actor.unroll(batch)[:-1].numpy()
-    found = made.learner.credit(batch.replace(actions=tf.zeros_like(batch.actions)))
-    assert_allclose(found, q[..., 0] - q.max(-1), atol=1e-6)
+    assert_allclose(made.learner.credit(batch), q[..., 0] - q.max(-1), atol=1e-6)
 
 
 def test_an_estimate_of_another_shape_is_refused(monkeypatch):

@@ -13,7 +13,7 @@ from tfcf.augment.learned import simulator
 from tfcf.augment.learned.learner import ModelLearner, view_before
 from tfcf.batch import ENTRY_FIELDS, STEP_FIELDS, Batch
 from tfcf.learners.base import Learner, hidden_states
-from tfcf.ops.shapes import repeat
+from tfcf.ops.shapes import merge, repeat
 from tfcf.step import Step
 
 _START, _ACT, _STEP, _END = range(4)
@@ -27,14 +27,14 @@ def imagine(
     rows = batch.rows(repeat(tf.range(batch.size), count))
     played = tf.transpose(rows.valid & ~rows.synthetic)
     times = ops.legal_argmax(ops.uniform(ops.fold(keys, _START), [batch.length]), played)
-    places = tf.stack([tf.cast(times, tf.int32), tf.range(rows.size) // count], -1)
+    places = tf.cast(times, tf.int32) * batch.size + tf.range(rows.size) // count
     real = (
         view_before(batch),
         batch.episode_start,
         batch.last_actions,
         hidden_states(learner, learner.scaled(batch)),
     )
-    start = tf.nest.map_structure(lambda values: tf.gather_nd(values, places), real)
+    start = tf.nest.map_structure(lambda values: tf.gather(values, places), merge(real))
     fields = _play(model, learner, (*start, tf.reduce_any(played, 1)), keys, batch.length)
     rows = rows.replace(
         **{name: fields[name] for name in ENTRY_FIELDS},
