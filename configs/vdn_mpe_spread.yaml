@@ -11,19 +11,21 @@ learner:
   dueling: true
   lr: 3e-3
   lr_decay_steps: 60_000
+  td_lambda: 0.2
   target_rate: 0.1
   epsilon_steps: 20_000
 network:
   recurrent: none
   last_action: false
   normalize_inputs: true
+  layer_norm: true
 replay:
   capacity: 64_000
   batch_size: 16
-  updates_per_rollout: 64
+  updates_per_rollout: 64  # each step is replayed 64 times
 train:
   total_steps: 60_000
   rollout_length: 26
 eval:
   episodes: 256
-  every: 10_000
+  every: 20_000

@@ -1,0 +1,39 @@
+# VDN on mpe2's own spread, with branches in a learned model. Its control is vdn_mpe_spread.
+# Needs the `mpe` extra. A random team scores about -27.
+seed: 0
+env:
+  name: pettingzoo
+  id: mpe2.simple_spread_v4
+  num_envs: 16
+learner:
+  name: vdn
+  gamma: 0.9
+  dueling: true
+  lr: 3e-3
+  lr_decay_steps: 30_000
+  td_lambda: 0.2
+  target_rate: 0.1
+  epsilon_steps: 10_000
+network:
+  recurrent: none
+  last_action: false
+  normalize_inputs: true
+  layer_norm: true
+replay:
+  capacity: 64_000
+  warmup_steps: 4_000
+  batch_size: 12
+  updates_per_rollout: 48
+  counterfactual:
+    - branch:
+        simulator: learned
+        actions: 1
+        depth: 3
+        weight: 30
+        model: {updates_per_rollout: 96}
+train:
+  total_steps: 30_000
+  rollout_length: 26
+eval:
+  episodes: 256
+  every: 10_000
