@@ -22,10 +22,10 @@ network:
 replay:
   capacity: 64_000
   batch_size: 16
-  updates_per_rollout: 64  # each step is replayed 64 times
+  updates_per_rollout: 128  # each step is replayed 128 times
 train:
   total_steps: 60_000
   rollout_length: 26
 eval:
   episodes: 256
-  every: 20_000
+  every: 10_000
