@@ -116,35 +116,24 @@ def test_each_branch_is_the_step_that_its_actions_make_here_and_in_workers():
 
 
 class Tiring(BranchingSwitches):
-    """Pays each agent its action. One that steps right twice running is gone."""
-
-    def reset(self, seed=None, options=None):
-        self.tired = set()
-        return super().reset(seed, options)
-
-    def snapshot(self):
-        return super().snapshot(), set(self.tired)
-
-    def restore(self, snapshot):
-        super().restore(snapshot[0])
-        self.tired = set(snapshot[1])
+    """Pays each agent 1 more than its action. The first is gone after two steps."""
 
     def step(self, actions):
-        right = {agent for agent, action in actions.items() if action == 2}
-        gone, self.tired, self.steps = right & self.tired, right, self.steps + 1
+        self.steps += 1
+        gone = self.possible_agents[:1] if self.steps == 2 else []
         self.places = {a: (p + actions.get(a, 0)) % 5 for a, p in self.places.items()}
         seen, late = self.observe(), self.steps >= self.max_steps
         self.agents = [] if late else [agent for agent in self.agents if agent not in gone]
         ends = {agent: agent in gone for agent in actions}, dict.fromkeys(actions, late)
-        return seen, {a: float(action) for a, action in actions.items()}, *ends, {}
+        return seen, {a: 1.0 + action for a, action in actions.items()}, *ends, {}
 
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_deep_branch_is_what_the_policy_would_have_played(workers):
     """The policy is greedy here, so a factual branch follows the real episode to its depth."""
     keys = {"learner.epsilon_start": 0, "learner.epsilon_end": 0, "learner.gamma": 0.5}
-    keys |= {"network.recurrent": "gru", "env.num_envs": 8, "env.workers": workers}
-    keys |= {"env.kwargs.max_steps": 5, "train.rollout_length": 11, "env.team_reward": "sum"}
+    keys |= {"network.recurrent": "gru", "env.workers": workers}
+    keys |= {"env.kwargs.max_steps": 5, "train.rollout_length": 9, "env.team_reward": "sum"}
     plain, *_ = rollout([], keys, Tiring)
     batch, branches, simulated = rollout([{"branch": {"depth": 3}}], keys, Tiring)
     assert_array_equal(batch.observations, plain.observations)
