@@ -15,6 +15,7 @@ learner:
   lr_decay_steps: 100_000
   critic_steps: 4
   target_rate: 0.5
+  split_critic: false  # the branches show this critic the actions' differences
   return_share: 0.5  # counts only without the branches
   entropy: 0.05
   epsilon_end: 0.01

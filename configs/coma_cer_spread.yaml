@@ -16,6 +16,7 @@ learner:
   entropy: 0.15
   epsilon_start: 0
   epsilon_end: 0
+  split_critic: false  # the branches show this critic the actions' differences
   return_share: 1.0  # counts only without the branches
 network:
   recurrent: none

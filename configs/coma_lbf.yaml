@@ -12,6 +12,7 @@ learner:
   critic_lr: 3e-3
   lr_decay_steps: 4_000_000
   target_rate: 0.5
+  split_critic: false  # these settings were chosen with one network, and the return in place of Q
   return_share: 1.0
   entropy: 0.01
   epsilon_end: 0.01

@@ -14,6 +14,7 @@ learner:
   epsilon_start: 0
   epsilon_end: 0
   dueling: true
+  split_critic: false  # these settings were chosen with one network, and the return in place of Q
   return_share: 1.0
   critic_memory: false
 network:

@@ -6,18 +6,17 @@ env:
   map: 3m
   backend: builtin
   start: varied
-  num_envs: 64
+  num_envs: 32
 learner:
   name: coma
   gamma: 0.99
   lr: 2e-3
   critic_lr: 3e-3
-  lr_decay_steps: 1_200_000
-  td_lambda: 0.9
+  lr_decay_steps: 800_000
+  td_lambda: 0.7
+  critic_steps: 3  # the actor learns from the critic alone, which must keep up
   target_rate: 0.5
-  dueling: true
-  return_share: 1.0  # with 0, the team stays at the blind team's level
-  entropy: 0.04  # with twice as much it wins more, but a blind team can too: see docs/results.md
+  entropy: 0.04
   epsilon_start: 0.2
   epsilon_end: 0.01
   epsilon_steps: 200_000
@@ -27,8 +26,8 @@ network:
   critic_hidden: 64
   normalize_inputs: true
 train:
-  total_steps: 1_200_000
+  total_steps: 800_000
   rollout_length: 32
 eval:
   episodes: 256
-  every: 300_000
+  every: 200_000

@@ -16,6 +16,7 @@ learner:
   td_lambda: 0.9
   target_rate: 0.5
   dueling: true
+  split_critic: false  # these settings were chosen with one network, and the return in place of Q
   return_share: 1.0
   entropy: 0.02
   epsilon_start: 0.2

@@ -14,6 +14,7 @@ learner:
   lr_decay_steps: 2_000_000
   td_lambda: 0.9
   target_rate: 0.5
+  split_critic: false  # these settings were chosen with one network, and the return in place of Q
   return_share: 1.0
   entropy: 0.02
   epsilon_end: 0.01

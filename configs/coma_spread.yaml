@@ -2,18 +2,18 @@
 seed: 0
 env:
   name: spread
-  num_envs: 32
+  num_envs: 24
 learner:
   name: coma
   gamma: 0.9
-  lr: 2e-3
+  lr: 3e-3
   critic_lr: 3e-3
-  lr_decay_steps: 3_000_000
+  lr_decay_steps: 2_000_000
   target_rate: 0.5
   epsilon_start: 0
   epsilon_end: 0
-  dueling: true
-  return_share: 1.0  # with the critic's Q alone, the team stalls or collapses
+  td_lambda: 0.3  # short returns hold less of the team-mates' noise
+  critic_steps: 2
 network:
   recurrent: none
   hidden: 64

@@ -1,6 +1,6 @@
 # COMA on 3m in StarCraft II itself, where each environment is a game of its own.
 # Add --set env.python=~/starcraft2-venv/bin/python: see docs/starcraft.md.
-# It has not been run against the game. The settings are coma_smac's, for batches an eighth the size.
+# It has not been run against the game. The settings are coma_smac's, for batches a quarter the size.
 seed: 0
 env:
   name: smac
@@ -10,13 +10,12 @@ env:
 learner:
   name: coma
   gamma: 0.99
-  lr: 7e-4
-  critic_lr: 1e-3
+  lr: 1e-3
+  critic_lr: 1.5e-3
   lr_decay_steps: 1_200_000
-  td_lambda: 0.9
+  td_lambda: 0.7
+  critic_steps: 3
   target_rate: 0.5
-  dueling: true
-  return_share: 1.0
   entropy: 0.04
   epsilon_start: 0.2
   epsilon_end: 0.01

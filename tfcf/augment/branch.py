@@ -65,7 +65,8 @@ class Branch(Transform):
     def starts(self, batch: Batch, keys: tf.Tensor) -> tuple[worlds.Simulator, Any, tf.Tensor]:
         """The simulator, and the worlds and noise of the T * B steps. `keys` are spare ones."""
         assert self.task is not None
-        return worlds.exact(self.task, self.learner), *merge(worlds.recall(self.task, batch))
+        world, noise = merge(worlds.recall(self.task, batch))
+        return worlds.exact(self.task, self.learner), world, noise
 
     def trust(self) -> tf.Tensor | None:
         """How far the simulator can be relied on, from 0 to 1, or None if it is exact."""

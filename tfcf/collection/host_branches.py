@@ -141,8 +141,8 @@ class HostBranches:
         return self._branches(zeros.actions, zeros.rewards, ending).to_extras()
 
     def _branches(self, actions: tf.Tensor, share: Any, ending: Ending) -> Branches:
-        rows = merge((actions, tf.convert_to_tensor(share)))
-        return split(self.branch.branches(*rows, ending), share.shape)
+        actions, shares = merge((actions, tf.convert_to_tensor(share)))
+        return split(self.branch.branches(actions, shares, ending), share.shape)
 
     def _proposals(
         self,

@@ -74,9 +74,12 @@ class ModelFitting:
 
     def _counting(self, count: Callable[[Batch], None]) -> Callable[[list[Batch]], Any]:
         """Runs a method that moves running statistics on every replica's rows."""
-        return self.replicas.function(
-            lambda shards: self.replicas.run_and_sum(lambda batch: (count(batch), []), shards)[1]
-        )
+
+        def run(batch: Batch) -> tuple[None, list[tf.Tensor]]:
+            count(batch)
+            return None, []
+
+        return self.replicas.function(lambda shards: self.replicas.run_and_sum(run, shards)[1])
 
 
 def _require_room(model: ModelLearner) -> None:

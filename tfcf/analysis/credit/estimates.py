@@ -50,17 +50,17 @@ class Starts(NamedTuple):
 
 
 class Estimator(NamedTuple):
-    """Each step gets `rollouts` sets of branches, with `count` alternatives for each agent."""
+    """Each step gets `rollouts` sets of branches, with `alternatives` for each agent."""
 
     learner: Learner
     replicas: Replicas
     rollouts: int
-    count: int
+    alternatives: int
 
     @property
     def branches(self) -> int:
         """J, in one set."""
-        return 1 + self.count * self.learner.spec.num_agents
+        return 1 + self.alternatives * self.learner.spec.num_agents
 
     def in_task(self, task: Task, starts: Starts, times: np.ndarray) -> tuple[np.ndarray, int]:
         """For M steps: each roll-out's estimate [M, rollouts, N], and the steps simulated."""
@@ -121,12 +121,12 @@ class Estimator(NamedTuple):
         step, taken, draws = starts.step, starts.actions, ops.fold(keys, 0)
         if tf.is_tensor(starts.probs):
             others, chances = alternatives.other_actions(
-                learner.spec, taken, step.action_mask, draws, self.count
+                learner.spec, taken, step.action_mask, draws, self.alternatives
             )
             chances *= ops.select(starts.probs[:, None], others)
         else:
             others, chances = alternatives.drawn_actions(
-                learner, step, starts.before, draws, self.count
+                learner, step, starts.before, draws, self.alternatives
             )
         actions, chances = alternatives.joint_actions(taken, others, chances, step.alive)
         shared = (starts.world, step.alive, starts.after, ops.fold(keys, 1), ops.fold(keys, 2))
