@@ -13,6 +13,8 @@ theme:
   font: false  # The site loads nothing from other hosts.
   features: [content.code.copy, navigation.footer, navigation.sections]
 
+extra_css: [docs/site.css]
+
 markdown_extensions:
   - pymdownx.superfences
   - toc:

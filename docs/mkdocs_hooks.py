@@ -15,7 +15,7 @@ from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-IMAGES = (".png", ".gif", ".svg")
+ASSETS = (".png", ".gif", ".svg", ".css")
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[)#])")
 
 
@@ -28,7 +28,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     of_theme = [file for file in files if file.src_dir != config.docs_dir]
     own = [
         File(_uri(path), str(ROOT), config.site_dir, config.use_directory_urls)
-        for path in [*PAGES, *(path for path in ROOT.glob("docs/*") if path.suffix in IMAGES)]
+        for path in [*PAGES, *(path for path in ROOT.glob("docs/*") if path.suffix in ASSETS)]
     ]
     shown = [
         File.generated(
@@ -50,7 +50,7 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
 
 def _source(folder: Path, link: str) -> Path | None:
     path = Path(os.path.normpath(folder / link))
-    is_source = ROOT in path.parents and path.exists() and path.suffix not in (".md", *IMAGES)
+    is_source = ROOT in path.parents and path.exists() and path.suffix not in (".md", *ASSETS)
     return path if is_source else None
 
 
