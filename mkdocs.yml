@@ -59,6 +59,7 @@ nav:
       - docs/experiments.md
       - docs/reports.md
       - docs/distributed.md
+      - docs/actors.md
       - docs/results.md
       - docs/performance.md
   - Learners:
