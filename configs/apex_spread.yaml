@@ -7,7 +7,7 @@ learner:
   name: apex
   gamma: 0.9
   lr: 5e-3
-  lr_decay_steps: 1_000_000
+  lr_decay_steps: 500_000
   lr_end_factor: 0.02
   target_rate: 0.1
 network:
@@ -19,7 +19,7 @@ replay:
   capacity: 100_000
   batch_size: 128
 train:
-  total_steps: 1_000_000
+  total_steps: 500_000
   rollout_length: 6
   checkpoint_every: 500_000
 eval:

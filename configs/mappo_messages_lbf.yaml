@@ -10,7 +10,7 @@ learner:
   name: mappo
   lr: 2e-3
   critic_lr: 2e-3
-  lr_decay_steps: 1_500_000
+  lr_decay_steps: 500_000
   td_lambda: 0.8
   entropy: 0.01
   epochs: 2
@@ -21,7 +21,7 @@ network:
   critic_hidden: 64
   communication: attention
 train:
-  total_steps: 1_500_000
+  total_steps: 500_000
   rollout_length: 32
   checkpoint_every: 1_000_000
   log_every: 50_000

@@ -9,7 +9,7 @@ learner:
   gamma: 0.85
   lr: 3e-3
   critic_lr: 4e-3
-  lr_decay_steps: 600_000
+  lr_decay_steps: 300_000
   target_rate: 0.3
   alpha: 0.02
 network:
@@ -22,7 +22,7 @@ replay:
   capacity: 30_000
   batch_size: 64
 train:
-  total_steps: 600_000
+  total_steps: 300_000
   rollout_length: 6
   checkpoint_every: 500_000
 eval:

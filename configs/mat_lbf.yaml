@@ -11,7 +11,7 @@ learner:
   name: mat
   lr: 2e-3
   critic_lr: 2e-3
-  lr_decay_steps: 1_500_000
+  lr_decay_steps: 500_000
   td_lambda: 0.8
   entropy: 0.01
   epochs: 2
@@ -20,7 +20,7 @@ network:
   recurrent: none
   hidden: 64
 train:
-  total_steps: 1_500_000
+  total_steps: 500_000
   rollout_length: 32
   checkpoint_every: 1_000_000
   log_every: 50_000

@@ -8,14 +8,14 @@ learner:
   name: qplex
   gamma: 0.9
   lr: 5e-3
-  lr_decay_steps: 1_000_000
+  lr_decay_steps: 500_000
   lr_end_factor: 0.02
   dueling: true
   td_lambda: 0.6
   target_rate: 0.1
   epsilon_start: 0.5
   epsilon_end: 0.1
-  epsilon_steps: 750_000
+  epsilon_steps: 375_000
 network:
   recurrent: none
   hidden: 64
@@ -25,7 +25,7 @@ replay:
   capacity: 100_000
   batch_size: 128
 train:
-  total_steps: 1_000_000
+  total_steps: 500_000
   rollout_length: 6
   checkpoint_every: 500_000
 eval:
