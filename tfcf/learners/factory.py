@@ -94,9 +94,22 @@ def _require_fit(learner: Learner) -> None:
             f"learner.reward: {name} learns the team's reward only. These can use each agent's "
             f"own: {', '.join(able)}."
         )
-    branches = any(source.name == "branch" for source in config.replay.counterfactual)
+    # With `actions: 0` a learned simulator only imagines rollouts, which are ordinary rows.
+    sources = config.replay.counterfactual
+    if any(source.name == "branch" and source.options.get("actions") != 0 for source in sources):
+        _require_use_for_branches(learner)
+
+
+def _require_use_for_branches(learner: Learner) -> None:
+    config, name = learner.config, learner.config.learner.name
+    nearest = {ISAC: "iddpg", MASAC: "maddpg", IMPALA: "a3c"}.get(type(learner))
+    if nearest:
+        raise UsageError(
+            f"replay.counterfactual: {name} has no loss for branch, so it would change nothing. "
+            f"The nearest learner that has one is {nearest}."
+        )
     values_alone = isinstance(learner, IQL) and not isinstance(learner, VDN)
-    if branches and values_alone and config.network.communication != "none":
+    if values_alone and config.network.communication != "none":
         raise UsageError(
             f"network.communication: {name} values each agent's branches apart from its "
             "team-mates', whose messages would then be wrong. Use vdn or qmix with branch."
