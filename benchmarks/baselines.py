@@ -23,17 +23,14 @@ from tfcf.cli import values
 
 PAGE = Path(__file__).parents[1] / "docs" / "baselines.md"
 BLIND = {"network.blind": True, "network.recurrent": "gru"}
-ON_3M = ("coma", "iac", "central_v", "ippo", "mappo", "iql", "vdn", "qmix")
-MAIN = ("coma", "mappo", "qmix")
+ON_3M = ("coma", "iac", "central_v", "mappo", "qmix")
 
 # For each task: the steps between evaluations, its configs, and the one that is also run blind.
 TASKS: dict[str, tuple[int, list[str], str | None]] = {
     "3m": (100_000, [f"{name}_smac" for name in ON_3M], "coma_smac"),
-    "2s3z": (100_000, [f"{name}_smac_2s3z" for name in MAIN], "mappo_smac_2s3z"),
-    "protoss_5_vs_5": (250_000, [f"{name}_smacv2" for name in MAIN], "mappo_smacv2"),
-    "lbf": (250_000, [f"{name}_lbf" for name in MAIN], None),
-    "rware": (500_000, ["mappo_rware"], None),
-    "spread": (250_000, [f"{name}_spread" for name in MAIN], "mappo_spread"),
+    "protoss_5_vs_5": (250_000, ["mappo_smacv2"], "mappo_smacv2"),
+    "spread": (250_000, ["coma_spread", "mappo_spread"], None),
+    "lbf": (250_000, ["mappo_lbf"], None),
 }
 
 INTRODUCTION = """\

@@ -1,6 +1,6 @@
 """Throughput, start-up and memory, each job in a fresh process. Run it on a quiet machine.
 
-python benchmarks/speed.py jobs         # coma_smac, and the jobs that are compared with peers
+python benchmarks/speed.py jobs         # COMA, and the jobs that are compared with peers
 python benchmarks/speed.py learners     # COMA, IAC and IQL on 3m, 2s3z and 27m_vs_30m
 python benchmarks/speed.py simulator    # add --jaxmarl-python PATH if JaxMARL lives elsewhere
 python benchmarks/speed.py workers      # mpe2 and lbforaging with two workers, against each alone
@@ -19,8 +19,10 @@ from pathlib import Path
 PROBE = Path(__file__).with_name("probe.py")
 MAPS = ("3m", "2s3z", "27m_vs_30m")
 # The sizes at which JaxMARL's IPPO and IQL are compared.
+# The work that the peers' COMA does: one critic network, and one step of it for each rollout.
+PLAIN_COMA = {"learner.split_critic": False, "learner.critic_steps": 1}
 LEARNERS = {
-    "coma": {"env.num_envs": 64, "train.rollout_length": 32},
+    "coma": PLAIN_COMA | {"env.num_envs": 64, "train.rollout_length": 32},
     "iac": {"env.num_envs": 64, "train.rollout_length": 128},
     "iql": {"env.num_envs": 16, "train.rollout_length": 128, "replay.batch_size": 32},
 }
@@ -68,11 +70,11 @@ def jobs(flags):
     table("Pipeline", "Steps/s", "Start-up, s", "Peak MB")
     iql = LEARNERS["iql"] | {"replay.warmup_steps": 0, "replay.capacity": 2560 * 128}
     for name, config, keys in (
-        ("coma_smac", "coma_smac", {}),
+        ("COMA on 3m", "coma_smac", LEARNERS["coma"]),
         ("IAC", "iac_smac", LEARNERS["iac"]),
         ("IQL", "iql_smac", iql),
         ("IQL with replay.overlap", "iql_smac", iql | {"replay.overlap": True}),
-        ("coma_spread", "coma_spread", {}),
+        ("COMA on spread", "coma_spread", PLAIN_COMA | {"env.num_envs": 32}),
     ):
         summary = train(config, keys | {"train.total_steps": 250_000, "eval.episodes": 1})
         startup = f"{summary['startup_seconds']:.1f}"
@@ -135,7 +137,7 @@ def grids(flags):
 def growth(flags):
     table("COMA on 3m", "Updates", "ms an update", "Peak MB", "Traces after the first update")
     for envs, updates in ((64, 30), (64, 300), (640, 10)):
-        found = probe("stages", keys={"env.num_envs": envs}, updates=updates)
+        found = probe("stages", keys=PLAIN_COMA | {"env.num_envs": envs}, updates=updates)
         row(f"{envs} environments", updates, found["ms"], found["peak_mb"], found["retraces"])
 
 
