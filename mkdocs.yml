@@ -60,6 +60,7 @@ nav:
       - docs/reports.md
       - docs/distributed.md
       - docs/actors.md
+      - docs/baselines.md
       - docs/results.md
       - docs/performance.md
   - Learners:
