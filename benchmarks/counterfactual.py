@@ -90,18 +90,16 @@ def summarize(arms: dict[str, Runs], controls: list[str]) -> None:
     best = max(controls, key=lambda name: table(arms[name], "return")[:, -1].mean())
     goal = table(arms[best], "return")[:, -1].mean()
     print(f"\nThe goal is {goal:.2f}, the final score of {best}.")
-    print("\n| Arm | When | Return | " + " | ".join(COSTS) + " |\n" + "|---" * 9 + "|")
+    print("\n| Arm | Return | " + " | ".join(COSTS) + " | |\n" + "|---" * 9 + "|")
     for name, runs in arms.items():
         returns = table(runs, "return")
         reached = np.flatnonzero(returns.mean(0) >= goal)
-        moments = {"first at the goal": reached[0]} if len(reached) else {}
-        for moment, index in (moments | {"at the end": -1}).items():
+        for index in range(returns.shape[1]):
+            mark = "first at the goal" if len(reached) and index == reached[0] else ""
             spent = " | ".join(f"{table(runs, key)[:, index].mean():,.0f}" for key in COSTS)
-            print(f"| {name} | {moment} | {interval(returns[:, index])} | {spent} |")
+            print(f"| {name} | {interval(returns[:, index])} | {spent} | {mark} |")
     for name, runs in arms.items():
-        returns = table(runs, "return")
-        print(f"\n{name}: mean curve {returns.mean(0).round(2).tolist()}")
-        print(f"{name}: final by seed {returns[:, -1].round(2).tolist()}")
+        print(f"\n{name}: final by seed {table(runs, 'return')[:, -1].round(2).tolist()}")
 
 
 def main() -> None:
