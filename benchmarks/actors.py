@@ -15,6 +15,7 @@ import numpy as np
 import tfcf
 
 WARM_UP_ROLLOUTS = 12
+CARTPOLE = {"env.name": "gymnasium", "env.id": "CartPole-v1"}
 
 
 class SlowSteps(gymnasium.Wrapper):
@@ -32,7 +33,7 @@ def slow_cartpole():
 
 
 def steps_per_second(keys, seconds):
-    with tfcf.Experiment(tfcf.load_config(keys), env=slow_cartpole) as experiment:
+    with tfcf.Experiment(tfcf.load_config(CARTPOLE, keys), env=slow_cartpole) as experiment:
         for _ in range(WARM_UP_ROLLOUTS):
             experiment.update(experiment.collect())
         started, steps = time.monotonic(), experiment.progress.env_steps
