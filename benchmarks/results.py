@@ -29,6 +29,17 @@ VARIANTS = [
     "mappo_lbf,env.id=Foraging-10x10-3p-3f-v3",
     "mappo_lbf,env.id=Foraging-8x8-2p-2f-coop-v3",
 ]
+# Each with the baseline that it claims to beat, at the same number of steps.
+COMPARISONS = [
+    *("qplex_spread", "qplex_spread,learner.name=qmix"),
+    *("apex_spread", "qplex_spread,learner.name=iql"),
+    *("impala_spread", "a3c_spread"),
+    "masac_spread",
+    "maddpg_spread,env.kwargs.continuous_actions=true,train.total_steps=300000,"
+    "learner.lr_decay_steps=300000,learner.epsilon_steps=100000",
+    *("happo_lbf", "mat_lbf", "mappo_messages_lbf", "happo_lbf,learner.name=mappo"),
+    *("isac_pendulum", "iddpg_pendulum"),
+]
 
 
 def train(row, seed, folder):
@@ -71,10 +82,14 @@ if __name__ == "__main__":
     parser.add_argument("rows", nargs="*", help="default: every shipped config")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", default="0,1,2")
+    parser.add_argument(
+        "--comparisons", action="store_true", help="add the rows of learners beside their baselines"
+    )
     flags = parser.parse_args()
+    rows = flags.rows + COMPARISONS * flags.comparisons
     print("| Config | Million steps | Return | Wins | Wins in training | CPU minutes | Peak GB |")
     print("|---" * 7 + "|")
-    for row in flags.rows or sorted([path.stem for path in CONFIGS.glob("*.yaml")] + VARIANTS):
+    for row in rows or sorted([path.stem for path in CONFIGS.glob("*.yaml")] + VARIANTS):
         folders = {seed: flags.out / row / f"seed-{seed}" for seed in flags.seeds.split(",")}
         for seed, folder in folders.items():
             if not (folder / "cpu_seconds").exists():
