@@ -33,7 +33,7 @@ _BUILT_IN: dict[str, Any] = {
 _FOR_LOSSES = {
     BRANCH_PREFIX + "share": (
         "branch",
-        "Every built-in learner does; your own can read tfcf.replay.Branches.of(batch).",
+        "Your own learner can read them with tfcf.replay.Branches.of(batch).",
     ),
     FEEDS_ACTOR: (
         "branch's `feeds: all`",

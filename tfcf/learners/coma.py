@@ -16,8 +16,7 @@ from tfcf.errors import UsageError
 from tfcf.learners import branch_losses, central
 from tfcf.learners.actor_critic import ActorCritic
 from tfcf.learners.loss import Loss, Tensors, explained_variance
-from tfcf.networks import ActionDistribution, Critic
-from tfcf.networks.critic import SplitCritic
+from tfcf.networks import ActionDistribution, Critic, SplitCritic
 
 # The actor follows the differences between Q values, which are often far smaller than the values.
 # Under `dueling` the actions share one value, so that errors in it cannot drown those differences.

@@ -3,7 +3,7 @@
 from tfcf.networks.actions import ActionDistribution, EpsilonGreedy, encode_actions
 from tfcf.networks.actor import Actor
 from tfcf.networks.attention import Attention
-from tfcf.networks.critic import Critic
+from tfcf.networks.critic import Critic, SplitCritic
 from tfcf.networks.mixers import Hypernetwork, MonotonicMixer
 from tfcf.networks.normalizer import Normalizer
 from tfcf.networks.policy import TeamPolicy
@@ -18,6 +18,7 @@ __all__ = [
     "Hypernetwork",
     "MonotonicMixer",
     "Normalizer",
+    "SplitCritic",
     "SquashedGaussian",
     "TeamPolicy",
     "encode_actions",
