@@ -42,6 +42,12 @@ def elements(learner, batch):
     return {k: np.where(loss.mask, loss.values, 0) for k, loss in losses_of(learner, batch).items()}
 
 
+def towers(layer):
+    """Each group's network, and for a split critic those of one part after the other's."""
+    parts = getattr(layer, "parts", [layer])
+    return [tower for part in parts for tower in getattr(part, "towers", ())]
+
+
 def assert_close(one, other):
     def compare(found, expected):
         np.testing.assert_allclose(found, expected, atol=1e-5 * max(0.1, np.abs(expected).max()))
@@ -125,7 +131,9 @@ def test_the_target_is_ten_at_a_time_limit_and_one_at_a_true_end(name):
     learner = fresh(name, **({"normalize_values": False} if name in POLICY_GRADIENT else {}))
     for attribute, layer in vars(learner).items():
         if attribute.endswith("critic"):
-            fix_outputs(layer.towers[0].rest, [0, 0, 0, 0, 10] if name == "coma" else 10)
+            # COMA's advantages are centred, so equal outputs add nothing to its value.
+            for tower in towers(layer):
+                fix_outputs(tower.rest, 10)
         elif attribute.endswith("actor") and name in Q_LEARNERS:
             fix_outputs(layer.towers[0].head, 10 / 3 if name == "vdn" else 10)
         elif attribute.endswith("mixer"):
@@ -229,7 +237,7 @@ def test_comas_advantages_have_mean_zero_and_its_q_row_ignores_the_own_action():
 
 
 def test_comas_target_takes_the_next_action_even_at_a_time_limit():
-    learner = fresh("coma", normalize_values=False)
+    learner = fresh("coma", normalize_values=False, split_critic=False)
     # Each Q is the last output plus a tenth of its own: 0, 10, 20 and 30.
     fix_outputs(learner.target_critic.towers[0].rest, [-100, 0, 100, 200, 10])
     returns = learner.targets(one_step(learner, next_actions=[[0, 1, 2], [3, 3, 3]]))["returns"]
@@ -288,8 +296,8 @@ def test_episodes_of_one_step_train(name):
 def test_separate_networks_with_equal_weights_have_the_shared_ones_loss(name):
     together, apart = (fresh(name, sharing=s, network__agent_id=False) for s in ("all", "none"))
     for attribute, layer in vars(together).items():
-        for tower in getattr(getattr(apart, attribute), "towers", ()):
-            tower.set_weights(layer.towers[0].get_weights())
+        for index, tower in enumerate(towers(getattr(apart, attribute))):
+            tower.set_weights(towers(layer)[index // 3].get_weights())
         if attribute.endswith("mixer"):
             getattr(apart, attribute).set_weights(layer.get_weights())
     assert_close(elements(apart, story(apart)), elements(together, story(together)))
