@@ -38,7 +38,7 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["tfcf", "tfcf.*"]), "tfcf.configs"],
     package_dir={"tfcf.configs": "configs"},
-    package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed", "baselines/*.json"]},
+    package_data={"": ["*.yaml", "*.html", "*.css", "*.js", "py.typed", "curves/*.json"]},
     # tfcf uses a few private parts of TensorFlow and Keras. Raise their caps once the tests pass.
     install_requires=[
         "absl-py>=2.1",

@@ -17,7 +17,6 @@ from pathlib import Path
 CONFIGS = Path(__file__).parent.parent / "configs"
 BLIND = "network.blind=true,network.recurrent=gru"
 VARIANTS = [
-    "coma_smac,network.blind=true",
     f"mappo_smac_2s3z,{BLIND}",
     f"mappo_smac_5m_vs_6m,{BLIND}",
     f"mappo_smacv2,{BLIND}",

@@ -1,5 +1,5 @@
 # COMA as in Foerster et al. 2018, "Architecture & Training" and appendix B, on SMAC's 3m.
-# docs/algorithms.md says what each of tfcf's departures from it buys.
+# docs/algorithms.md lists tfcf's departures from it.
 # The built-in backend is a simulator: its scores are not StarCraft II scores.
 seed: 0
 env:

@@ -11,7 +11,7 @@ from tfcf.analysis.report.runs import Run, with_newer_keys
 from tfcf.config.validation import validate
 from tfcf.errors import UsageError
 
-SHIPPED = Path(__file__).with_name("baselines")
+SHIPPED = Path(__file__).with_name("curves")
 SUFFIX = ".curves.json"
 
 # Wall times are left out, since they mean nothing beside those of another machine.
