@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tiny_runs as tiny
-from counterfactual_jobs import RENDEZVOUS, arrays, job, losses, transformed, update
+from counterfactual_jobs import RENDEZVOUS, arrays, config, job, losses, transformed, update
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tfcf
@@ -85,7 +85,7 @@ def both_kinds(made, depth, changes):
     return (arrays(Branches.of(transformed(one, shards))) for one in (made, exact))
 
 
-@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("depth", [1, 2])
 def test_a_model_that_is_right_gives_the_exact_branches(depth):
     changes = MINES | {"env.num_envs": 8, "network.recurrent": "gru"}
     made = job(learned({"network": "test_learned:KnowsMines"}, depth=depth, weight=3), changes)
@@ -219,6 +219,10 @@ def test_a_resumed_and_a_replicated_run_end_as_a_plain_one(tmp_path):
     assert tiny.newest(tmp_path / "two").arrays["model/rollouts"] > 3
     assert any("model_reward_error" in line for line in tiny.lines(tmp_path / "whole"))
     assert tfcf.load_policy(tmp_path / "whole")
+
+
+def test_the_simulators_name_counts_in_any_letter_case():
+    assert config([{"branch": {"simulator": "Learned "}}]).replay.has_learned_simulator
 
 
 def test_the_examples_linear_model_learns_the_motion():

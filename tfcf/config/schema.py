@@ -109,6 +109,10 @@ class Plugin(Section):
     def options(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
+    def sets(self, key: str, value: object) -> bool:
+        """Whether a built-in one's option has that value, in any letter case, quoted or not."""
+        return str(self.options.get(key)).strip().lower() == str(value)
+
 
 class ReplayConfig(Section):
     capacity: Count = 100_000
@@ -143,7 +147,7 @@ class ReplayConfig(Section):
     @property
     def has_learned_simulator(self) -> bool:
         branches = (source for source in self.counterfactual if source.name == "branch")
-        return any(source.options.get("simulator") == "learned" for source in branches)
+        return any(source.sets("simulator", "learned") for source in branches)
 
 
 class TrainConfig(Section):

@@ -96,7 +96,7 @@ def _require_fit(learner: Learner) -> None:
         )
     # With `actions: 0` a learned simulator only imagines rollouts, which are ordinary rows.
     sources = config.replay.counterfactual
-    if any(source.name == "branch" and source.options.get("actions") != 0 for source in sources):
+    if any(source.name == "branch" and not source.sets("actions", 0) for source in sources):
         _require_use_for_branches(learner)
 
 

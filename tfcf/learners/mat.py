@@ -35,7 +35,7 @@ class MAT(IPPO):
         if width % heads:
             raise UsageError(f"learner.heads: {heads} does not divide network.hidden, {width}.")
         for source in self.config.replay.counterfactual:
-            if source.name == "symmetry" and source.options.get("feeds") == "all":
+            if source.name == "symmetry" and source.sets("feeds", "all"):
                 raise UsageError(
                     "replay.counterfactual: symmetry may reorder the agents, and mat's stored "
                     "probabilities hold only in the order that they acted in. Leave out `feeds`."
