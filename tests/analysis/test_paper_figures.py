@@ -146,6 +146,8 @@ def test_the_baselines_command_stores_curves_that_reports_draw(
 
     monkeypatch.setattr(baselines, "run_all", made_up)
     monkeypatch.setattr(stored, "SHIPPED", tmp_path / "shipped")
+    configs = ["coma_smacv2", "mappo_smacv2", "qmix_smacv2"]
+    monkeypatch.setitem(baselines.TASKS, "protoss_5_vs_5", (250_000, configs, "mappo_smacv2"))
     baselines.main(["protoss_5_vs_5", "--out=trained", "--page=page.md"])
     page = (tmp_path / "page.md").read_text()
     assert "`qmix_smacv2` | 3 | 0.0 | 5.00 (4.00 to 6.00) | 50.0% (50.0% to 50.0%) | 1.5 |" in page

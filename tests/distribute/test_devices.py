@@ -125,7 +125,7 @@ def counted_turns(function, *arguments):
 
 def test_xla_can_count_the_turns_of_the_rollout_and_the_recurrent_loops():
     collector = Pipeline(tiny.config({"train.rollout_length": 6})).collector
-    start = collector.start(0)[0], tf.constant(0, tf.int64), tf.constant(False)
+    start = collector.start(0)[0], tf.range(4), tf.constant(0, tf.int64), tf.constant(False)
     assert counted_turns(collector._rollout, *start) == [7]
     core = Gru(3)
 

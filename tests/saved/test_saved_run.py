@@ -66,7 +66,9 @@ def test_the_visible_config_is_used_and_a_difference_is_named(run, caplog):
     SavedRun(run)
     assert not caplog.text
     edit_header(run, {"env.python": "other", "env.kwargs": {"game": "penalty"}})
-    assert SavedRun(run).config() == tfcf.load_config(run / "config.yaml")
+    # The run is from a release whose COMA had one critic network, and it keeps that.
+    visible = tfcf.load_config(run / "config.yaml", {"learner.split_critic": False})
+    assert SavedRun(run).config() == visible
     assert "env.kwargs was {'game': 'penalty'}" in caplog.text
 
 
