@@ -33,6 +33,7 @@ def weights_of(learner, prefix=""):
 @pytest.mark.parametrize("rule", [sgd, rmsprop, adam])
 def test_two_steps_with_each_optimisers_gradient_clipped_on_its_own(rule):
     keys = {"lr": RATES["actor"], "critic_lr": RATES["critic"], "max_grad_norm": CLIP}
+    keys["split_critic"] = False  # Its advantages have unit size, so the clip is reached.
     updater = updater_for("coma", optimizer=rule.__name__, normalize_values=False, **keys)
     learner, states = updater.learner, {}
     for step in (1, 2):
