@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfcf.augment.branch import Branch
-from tfcf.augment.learned.branch import LearnedBranch
+from tfcf.augment.learned.branch import LearnedBranch, can_model
 from tfcf.augment.staleness import Fingerprint, Importance
 from tfcf.augment.symmetry.copies import SymmetricCopies
 from tfcf.augment.symmetry.known import known_symmetries
@@ -91,7 +91,7 @@ def what_works(learner: Learner) -> str:
     """A sentence on the sources that need no help from this run's environment."""
     known = known_symmetries(learner.config.env, learner.spec)
     works = ["symmetry" if known else "symmetry (with symmetries that you declare)"]
-    if not (learner.spec.state_images or any(agent.images for agent in learner.spec.agents)):
+    if can_model(learner.spec):
         works += ["branch with `simulator: learned`"]
     if learner.off_policy:
         works += ["fingerprint", "importance (for iql)"]

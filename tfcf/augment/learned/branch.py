@@ -18,9 +18,14 @@ from tfcf.errors import UsageError
 from tfcf.learners.base import Learner
 from tfcf.learners.generators import Generators
 from tfcf.ops.shapes import merge
+from tfcf.spec import EnvSpec
 
 # `Branch` folds in the numbers from 0 up.
 _IMAGINED = -1
+
+
+def can_model(spec: EnvSpec) -> bool:
+    return not (spec.state_images or any(agent.images for agent in spec.agents))
 
 
 class LearnedBranch(Branch):
@@ -28,7 +33,7 @@ class LearnedBranch(Branch):
 
     def use_simulator(self, learner: Learner, task: Task | None) -> None:
         spec = learner.spec
-        if spec.state_images or any(agent.images for agent in spec.agents):
+        if not can_model(spec):
             raise UsageError(
                 "the learned simulator cannot model images yet, and this environment's "
                 "observations or state hold some."
